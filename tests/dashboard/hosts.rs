@@ -117,3 +117,25 @@ fn an_old_history_is_shown_by_the_readers_hours_with_its_outages_and_gaps() {
         browser.picture("host-old");
     }
 }
+
+#[test]
+fn a_host_that_builds_an_environment_says_so_with_the_builds_last_line() {
+    let lab = Lab::new();
+    lab.write("requirements.txt", "numpy\n");
+    // Only the page is tried here, so a `uv` that never ends stands in for a long build.
+    lab.write("tools/uv", "#!/bin/sh\ncase $1 in --version) echo uv 0.9.0; exit ;; esac\necho Downloading numpy >&2\nwhile [ -d \"$LAB\" ] && [ ! -e \"$LAB/stop\" ]; do sleep 0.2; done; exit 1");
+    lab.sweep(
+        r#"<compute><host id="ws1" cpus="1" setup='PATH="$LAB/tools:$PATH"'/></compute>
+           <tasks environment="requirements.txt"><task shell="true"/></tasks>"#,
+    );
+    lab.run(&["submit", "s.xml"]).exits(0);
+    let mut browser = open_at(&lab, Setup::default(), "/sweeps/s");
+    browser.sees(".notice", "the environment requirements.txt");
+    browser.sees(".notice", "ws1 is ");
+    browser.picture("building");
+    browser.value("location.hash = '/hosts/ws1'");
+    browser.sees(".standing", "Downloading numpy");
+    both_say(&lab, &mut browser, "building", "the environment requirements.txt");
+    lab.write("stop", "");
+    browser.sees("h1 .badge", "unusable");
+}

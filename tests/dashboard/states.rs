@@ -377,3 +377,64 @@ fn run_time_leaves_out_yielding_and_short_labels_stay_different() {
         assert!(short.iter().all(|label| label.chars().count() <= room), "{short:?}");
     }
 }
+
+#[test]
+fn a_stopped_sweep_is_retried_to_its_end_and_a_file_in_the_way_is_replaced_only_if_asked() {
+    let lab = Lab::new();
+    let tasks = "<sweep><param name='n' range='1..12'/>
+                 <task shell='test -e \"$LAB/mended\" &amp;&amp; echo {n}' stdout='out/{n}'/></sweep>";
+    submit(&lab, "stopped", "1s", tasks, &["--max-fails", "1"]);
+    assert_ne!(lab.run(&["wait", "stopped"]).exits(1)["failed"], 12);
+    let mut browser = dashboard(&lab, Setup::default());
+    go(&mut browser, "stopped", "");
+    browser.click(".heading button", "Retry without stopping");
+    wait_until("every task has failed", || {
+        let status = status(&lab, "stopped");
+        status["failed"] == 12 && status["state"] == "failed"
+    });
+
+    lab.write("mended", "");
+    lab.write("out/3", "mine");
+    browser.reload();
+    browser.click(".heading button", "Retry 12 tasks");
+    browser.sees("dialog", "out/3");
+    assert_eq!(
+        (browser.texts("dialog .controls button"), lab.read("out/3")),
+        (vec!["Replace the files".into()], "mine".into())
+    );
+    browser.click("dialog button", "Replace the files");
+    browser.sees("h1 .badge", "done");
+    assert_eq!(lab.read("out/3"), "3\n");
+}
+
+#[test]
+fn a_live_sweep_with_blocked_tasks_has_no_chance_and_a_pilots_report_forecasts_the_rest() {
+    let lab = Lab::new();
+    submit(&lab, "trial", "1s", &array(30, "echo {n}"), &["--deadline", "1d", "--pilot", "4"]);
+    lab.run(&["wait", "trial"]).exits(0);
+    lab.run(&["report", "trial"]).exits(0);
+    let get = workflow("flow", "exit 3").replacen("<task", "<task priority='1'", 1);
+    submit(
+        &lab,
+        "flow",
+        "10m",
+        &format!("{get}<task shell='sleep 600'/>"),
+        &["--deadline", "30d", "--max-fails", "none"],
+    );
+    wait_until("only its last task runs", || {
+        let status = status(&lab, "flow");
+        status["blocked"] == 4 && status["running"] == 1
+    });
+    let mut browser = dashboard(&lab, Setup::default());
+    go(&mut browser, "flow", "");
+    browser.sees(".deadline", "No chance");
+    browser.sees(".notice", "none, as 1 task has failed");
+    assert!(lab.printed(&["status", "flow"]).contains("none, as 1 task has failed"));
+    browser.picture("blocked");
+
+    browser.open(&format!("file://{}", lab.folder.join("trial-report.html").display()));
+    browser.sees(".deadline", "No verdict");
+    browser.sees(".rest .tile", "26 tasks");
+    browser.sees(".rest .tile", "(p90)");
+    browser.picture("pilot-report");
+}

@@ -35,7 +35,7 @@ pub use command::{Dependencies, RelativePaths, named_by, relative_paths};
 pub use environment::{EnvironmentKind, Recipe, RecipeFile};
 pub use history::{FORMULA_MARKS, load_recordings, load_trace, swf};
 pub use hosts::{sources, ssh_word};
-pub use problem::{Position, Problem, Problems};
+pub use problem::{Decision, Position, Problem, Problems};
 pub use source::{CommandLine, ImportedHosts, SourcePart, SweepSource};
 pub use sweep::{Sweep, TaskOverride, TaskSetting};
 pub use tasks::{Program, command_line_of};

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// One bad attribute in a sweep is wrong for every task; a few of them make the point.
 const MOST_FOR_ONE_POSITION: usize = 3;
 /// A suggestion lists no more names than this.
@@ -58,15 +60,32 @@ pub struct Problem {
     pub position: Option<Position>,
     pub message: String,
     pub suggestion: Option<String>,
+    /// The answers that would let the same request go on, if the problem is a question.
+    pub decisions: Vec<Decision>,
+}
+
+/// What a user may decide about results that are out of date, or files that are in the way.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    RerunChanged,
+    /// Some of the outputs have been edited, and would be replaced.
+    RerunChangedAndForce,
+    Keep,
+    Force,
 }
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { position: None, message: message.into(), suggestion: None }
+        Self { position: None, message: message.into(), suggestion: None, decisions: Vec::new() }
     }
 
     pub fn suggest(self, suggestion: impl Into<String>) -> Self {
         Self { suggestion: Some(suggestion.into()), ..self }
+    }
+
+    pub fn ask(self, decisions: &[Decision]) -> Self {
+        Self { decisions: decisions.into(), ..self }
     }
 
     /// Gives the problem a position, unless it has one.

@@ -1,6 +1,6 @@
 //! Errors and warnings, and how they convert to and from the [`Problem`]s that commands print.
 
-use gleaner_spec::{Position, Problem};
+use gleaner_spec::{Decision, Position, Problem};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -60,6 +60,10 @@ pub struct Message {
     pub code: Option<ErrorCode>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suggestion: Option<String>,
+    /// The answers that would let the request go on: `rerun_changed`, `rerun_changed_and_force`, `keep` or `force`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<String>)]
+    pub decisions: Vec<Decision>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,6 +86,7 @@ impl From<&Problem> for Message {
             message,
             code: None,
             suggestion: problem.suggestion.clone(),
+            decisions: problem.decisions.clone(),
             file: position.map(|position| position.source.to_string()),
             line: position.map(|position| position.line),
             column: position.map(|position| position.column),
@@ -90,7 +95,7 @@ impl From<&Problem> for Message {
 }
 
 impl From<&Message> for Problem {
-    fn from(Message { message, code: _, suggestion, file, line, column }: &Message) -> Self {
+    fn from(Message { message, code: _, suggestion, decisions, file, line, column }: &Message) -> Self {
         let without_suggestion =
             suggestion.as_ref().and_then(|suggestion| message.strip_suffix(suggestion)?.strip_suffix("; "));
         let place = file.as_deref().map(|file| Position {
@@ -98,7 +103,12 @@ impl From<&Message> for Problem {
             line: line.unwrap_or(0),
             column: column.unwrap_or(0),
         });
-        Self { position: place, message: without_suggestion.unwrap_or(message).into(), suggestion: suggestion.clone() }
+        Self {
+            position: place,
+            message: without_suggestion.unwrap_or(message).into(),
+            suggestion: suggestion.clone(),
+            decisions: decisions.clone(),
+        }
     }
 }
 

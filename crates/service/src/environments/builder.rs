@@ -182,7 +182,7 @@ impl EnvironmentBuilder<'_> {
     /// Sends the files, and starts the next build. False if another host has started that one first.
     async fn start(&self, wanted: &Arc<Wanted>, search: &Search) -> Result<bool, RequestError> {
         let Wanted { task, kind, files } = &**wanted;
-        self.watch.progress.send_replace(Some(format!("sending the files of the environment {}", files.name)));
+        self.watch.progress.send_replace(Some(format!("receiving the files of the environment {}", files.name)));
         let tool = search
             .lacks
             .as_ref()

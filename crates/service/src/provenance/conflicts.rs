@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use gleaner_model::{FileRef, SweepId, Task, TaskId};
 use gleaner_scheduler::tasks::TaskState;
-use gleaner_spec::{Problem, Sweep};
+use gleaner_spec::{Decision, Problem, Sweep};
 use gleaner_store::{FileStamp, OutputFile, Store, StoreError};
 use tracing::debug;
 
@@ -122,8 +122,9 @@ pub(super) fn check_outputs(
     let flag = stream.map_or("--output", |(_, flag)| flag);
     let names = some_of(foreign.into_iter().map(|(_, name)| name));
     let problem = format!("outputs would replace files that gleaner did not write, or that were edited since: {names}");
-    let refusal =
-        problem_of(sweep, first, Some(flag), problem).suggest("move them away, or add --force to replace them");
+    let refusal = problem_of(sweep, first, Some(flag), problem)
+        .suggest("move them away, or add --force to replace them")
+        .ask(&[Decision::Force]);
     Ok(Occupied { replacing, refusal: Some(refusal) })
 }
 

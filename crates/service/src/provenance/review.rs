@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::count;
 use gleaner_model::{GateId, Provenance, SweepId, TaskId};
-use gleaner_spec::{Problem, Sweep};
+use gleaner_spec::{Decision, Problem, Sweep};
 use gleaner_store::{Digest, StoreError};
 use serde::de::IgnoredAny;
 
@@ -17,7 +17,7 @@ use super::conflicts::{Occupied, check_outputs};
 use super::leftovers::leftovers;
 use crate::ServiceError;
 use crate::data::parking;
-use crate::data::publish::Publisher;
+use crate::data::publish::{PublishError, Publisher};
 
 /// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
@@ -134,7 +134,7 @@ pub(crate) fn review(
     let mut rerun = BTreeMap::new();
     if has_past && !policy.everything {
         if let Some(publisher) = publisher {
-            parked = parking::publish_parked_with_reasons(loaded, sweep.workload.tasks(), publisher)?;
+            parked = parking::publish_parked(loaded, sweep.workload.tasks(), publisher)?;
         }
         rerun = tasks_to_rerun(sweep, chosen, policy);
         let order = sweep.workload.in_order();
@@ -419,13 +419,14 @@ impl<'a> Review<'a> {
     }
 
     /// `parked` are the results that could not be put in place, each with why. Those that are valid stop the run.
-    fn refuse_if_parked(&self, mut parked: Vec<(TaskId, String)>) -> Result<(), ServiceError> {
+    fn refuse_if_parked(&self, mut parked: Vec<(TaskId, PublishError)>) -> Result<(), ServiceError> {
         parked.retain(|&(id, _)| self.is_valid(id));
         let Some((first, reason)) = parked.first() else { return Ok(()) };
         let problem =
             format!("the outputs of {} still cannot be put in place: {reason}", count(parked.len(), "finished task"));
         let advice = "mend that and run again; they wait in the state folder, and are not computed again";
-        Err(ServiceError::Conflict(problem_of(self.sweep, *first, None, problem).suggest(advice)))
+        let decisions: &[_] = if matches!(reason, PublishError::Foreign(_)) { &[Decision::Force] } else { &[] };
+        Err(ServiceError::Conflict(problem_of(self.sweep, *first, None, problem).suggest(advice).ask(decisions)))
     }
 
     /// `replacing` are the tasks that will replace another task's result, each with one of its files. To the user, a
@@ -465,10 +466,13 @@ impl<'a> Review<'a> {
         let tasks = count(self.changes.tasks(), "task");
         let problem = format!("what {tasks} ran with has changed: {causes}");
         let example = self.sweep.task(first).label();
-        let flags = if self.has_edits { "--rerun-changed --force" } else { "--rerun-changed" };
+        let (flags, rerun) = match self.has_edits {
+            true => ("--rerun-changed --force", Decision::RerunChangedAndForce),
+            false => ("--rerun-changed", Decision::RerunChanged),
+        };
         let advice =
             format!("add {flags} to run them again, or --keep to keep their results; `{example}` is one of them");
-        Some(problem_of(self.sweep, first, None, problem).suggest(advice))
+        Some(problem_of(self.sweep, first, None, problem).suggest(advice).ask(&[rerun, Decision::Keep]))
     }
 }
 

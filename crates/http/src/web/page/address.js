@@ -1,7 +1,7 @@
 // Addresses within a sweep, which are `#/sweeps/SWEEP/TAB/PATH?QUERY` in the dashboard and in a report alike.
 
-/** @param {string} text */
-function decoded(text) {
+/** A part of the address, which may have been typed with a stray `%`. @param {string} text */
+export function decoded(text) {
   try {
     return decodeURIComponent(text);
   } catch {

@@ -1,6 +1,6 @@
 // Talking to the service.
 
-import { liveResults } from 'page/results/source.js';
+import { download, liveResults } from 'page/results/source.js';
 
 /** Of a longer log, only the end is shown. */
 const LONGEST_LOG = 200_000;
@@ -104,12 +104,6 @@ export function liveSource(sweep, changed) {
         `${taskPath(task.id)}/log?stream=${stream}&last=${MOST_BYTES}${attempt ? `&attempt=${attempt}` : ''}`,
       ).then(endOfText),
     steer: (verb, body = {}) => request(`${base}/${verb}`, body).then(changed),
-    async saveReport(name) {
-      // As a page, it would have this one's origin.
-      const file = new Blob([await (await request(`${base}/report`)).blob()], { type: 'application/octet-stream' });
-      const href = URL.createObjectURL(file);
-      Object.assign(document.createElement('a'), { href, download: `${name}-report.html` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    },
+    saveReport: async (name) => download(`${name}-report.html`, [await (await request(`${base}/report`)).blob()]),
   };
 }

@@ -1,5 +1,6 @@
 // The dashboard's frame: which view the address names, and keeping that view fresh.
 
+import { decoded } from 'page/address.js';
 import { Refusal, keepKey, liveSource, stayPresent } from 'page/api.js';
 import { h, leaveView, patch, viewSignal } from 'page/dom.js';
 import { sentence } from 'page/format.js';
@@ -46,15 +47,6 @@ async function keepFresh(view, signal) {
     if (isMissing) return stage.replaceChildren(notFound(outcome));
     const rest = new Promise((resume) => setTimeout(resume, 1000 * (isFresh ? outcome : SECONDS_BETWEEN_TRIES)));
     await (document.hidden ? hurried : Promise.race([hurried, rest]));
-  }
-}
-
-/** @param {string} text */
-function decoded(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
   }
 }
 

@@ -7,7 +7,16 @@ type PlotAxis = import('uplot').Axis;
 
 type Count = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 'blocked' | 'cancelled' | 'postponed';
 type Quantiles = { p10: number; p50: number; p90: number };
-type Message = { message: string; code?: string; suggestion?: string; line?: number; column?: number; file?: string };
+type Decision = 'rerun_changed' | 'rerun_changed_and_force' | 'keep' | 'force';
+type Message = {
+  message: string;
+  code?: string;
+  suggestion?: string;
+  decisions?: Decision[];
+  line?: number;
+  column?: number;
+  file?: string;
+};
 
 interface SweepStatus extends Record<Count, number> {
   at: number;

@@ -66,7 +66,14 @@ function notices(status, source) {
   // The deadline's tile says all that there is to say of one that is met, or whose chance has no special reason.
   const explainsVerdict = verdict && verdict.outcome !== 'met' && (verdict.outcome !== 'open' || chance?.reason);
   return [
-    reason && notice(sentence(reason), ''),
+    reason &&
+      notice(
+        sentence(
+          reason,
+          status.hosts.map((host) => host.id),
+        ),
+        '',
+      ),
     ...status.notices.map((text) => notice(text, failing || hanging.length ? 'error' : 'calm')),
     explainsVerdict && notice(verdict.sentence, isLate(status) ? 'error' : 'calm'),
   ];

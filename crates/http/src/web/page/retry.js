@@ -4,33 +4,33 @@ import { h } from 'page/dom.js';
 import { sentence } from 'page/format.js';
 import { action, modal, prose } from 'page/parts.js';
 
-/** The refusal's message, if the service wants to be told what to do about changed files. @param {unknown} error */
-function questionIn(error) {
-  const [message] = /** @type {{ errors?: Message[] }} */ (error).errors ?? [];
-  return /--keep|--force/.test(message?.suggestion ?? '') ? message : null;
-}
+/** What a request has to add, for each answer to the service's question. @type {Record<Decision, Retry>} */
+export const ANSWERS = {
+  rerun_changed: { rerun_changed: true },
+  rerun_changed_and_force: { rerun_changed: true, force: true },
+  keep: { rerun_changed: false },
+  force: { force: true },
+};
+/** Each answer's button, and its kind. @type {Record<Decision, [string, string]>} */
+const BUTTONS = {
+  rerun_changed: ['Run them again', 'primary'],
+  rerun_changed_and_force: ['Run them again, and lose your edits', 'danger'],
+  keep: ['Keep their results', ''],
+  force: ['Replace the files', 'danger'],
+};
 
 /** @param {Source} source @param {Retry} request @param {Message} question */
-function ask(source, request, { message, suggestion = '' }) {
-  const needsForce = suggestion.includes('--force');
-  const isOfResults = suggestion.includes('--keep');
-  /** @param {string} text @param {Retry} answer @param {string} kind */
-  const choice = (text, answer, kind) =>
-    action(text, () => retry(source, request.select, { ...request, ...answer }).then(() => dialog.close()), kind);
+function ask(source, request, { message, suggestion = '', decisions = [] }) {
+  /** @param {Decision} decision */
+  function button(decision) {
+    const [text, kind] = BUTTONS[decision];
+    const answer = () => retry(source, request.select, { ...request, ...ANSWERS[decision] });
+    return action(text, () => answer().then(() => dialog.close()), kind);
+  }
   const dialog = modal(
-    isOfResults ? 'Some results are out of date' : 'Files are in the way',
+    decisions.includes('keep') ? 'Some results are out of date' : 'Files are in the way',
     h('p', {}, prose(sentence(message.replace(`; ${suggestion}`, '')))),
-    needsForce && h('p', {}, 'Running them again replaces files that were written or edited by something else.'),
-    h(
-      'div',
-      { class: 'controls' },
-      isOfResults
-        ? [
-            choice('Run them again', { rerun_changed: true, force: needsForce }, needsForce ? 'danger' : 'primary'),
-            choice('Keep their results', { rerun_changed: false }, ''),
-          ]
-        : choice('Replace the files', { force: true }, 'danger'),
-    ),
+    h('div', { class: 'controls' }, decisions.map(button)),
     h('p', {}, h('small', {}, prose(`With \`gleaner retry\`: ${suggestion}.`))),
   );
 }
@@ -42,8 +42,8 @@ export async function retry(source, select, options) {
   try {
     await source.steer?.('retry', request);
   } catch (error) {
-    const question = questionIn(error);
-    if (!question || request.force) throw error;
+    const question = /** @type {{ errors?: Message[] }} */ (error).errors?.find(({ decisions }) => decisions);
+    if (!question) throw error;
     ask(source, request, question);
   }
 }

@@ -7,20 +7,18 @@ import { draftEditor } from 'page/editor.js';
 import { bytes, clock, counted, dayOf, duration, sentence, timeOfDay, zoneName } from 'page/format.js';
 import { action, card, modal, prose, table } from 'page/parts.js';
 import { previewPanel } from 'page/preview.js';
+import { ANSWERS } from 'page/retry.js';
 
 const TYPING_MS = 400;
 const HOSTS_NAMED = 6;
 const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
-/**
- * The buttons that stand for the flags that a refusal may ask for.
- * @type {[RegExp, string, object][]}
- */
-const DECISIONS = [
-  [/--rerun-changed(?! --force)/, 'Submit, and run them again', { rerun_changed: true }],
-  [/--rerun-changed --force/, 'Submit, run them again, and lose your edits', { rerun_changed: true, force: true }],
-  [/--keep/, 'Submit, and keep their results', { rerun_changed: false }],
-  [/add --force/, 'Submit, and replace those files', { force: true }],
-];
+/** The button for each answer to the service's question. @type {Record<Decision, string>} */
+const BUTTONS = {
+  rerun_changed: 'Submit, and run them again',
+  rerun_changed_and_force: 'Submit, run them again, and lose your edits',
+  keep: 'Submit, and keep their results',
+  force: 'Submit, and replace those files',
+};
 
 /** The service would take a relative folder for one of uploaded files. @param {Draft} draft */
 function folderOf({ base, folder }) {
@@ -149,10 +147,11 @@ export function submitView() {
     action(`Enable ${host}`, () => ask(`/hosts/${encodeURIComponent(host)}/enable`, {}).then(edited));
 
   /** The page's own buttons come before the service's advice, which is for a terminal. @param {Message} message */
-  function remediesFor({ suggestion = '' }) {
+  function remediesFor({ suggestion = '', decisions = [] }) {
     const host = suggestion.match(/`gleaner host enable (.+?)`/)?.[1];
-    const decisions = DECISIONS.filter(([flags]) => flags.test(suggestion));
-    const buttons = decisions.map(([, text, decision]) => action(text, () => attempt(() => submit(decision))));
+    const buttons = decisions.map((decision) =>
+      action(BUTTONS[decision], () => attempt(() => submit(ANSWERS[decision]))),
+    );
     return host ? [enableButton(host), ...buttons] : buttons;
   }
 

@@ -91,7 +91,7 @@ fn located(source: &Attribute, (offset, problem): OffsetProblem) -> Problem {
     } else {
         message
     };
-    Problem { position: Some(source.position_of(offset)), message, suggestion }
+    Problem { position: Some(source.position_of(offset)), suggestion, ..Problem::new(message) }
 }
 
 impl ExpressionForm {

@@ -43,21 +43,6 @@ async function image(file, path) {
   );
 }
 
-/** `null` if the bytes are not text. @param {Uint8Array} start */
-function decoded(start) {
-  const marked = { 'ff,fe': 'utf-16le', 'fe,ff': 'utf-16be' }[
-    [...start.slice(0, 2)].map((byte) => byte.toString(16)).join()
-  ];
-  if (marked) return new TextDecoder(marked).decode(start, { stream: true });
-  if (start.includes(0)) return null;
-  try {
-    // As a stream, it may end in the middle of a letter.
-    return new TextDecoder('utf-8', { fatal: true }).decode(start, { stream: true });
-  } catch {
-    return new TextDecoder('windows-1252').decode(start);
-  }
-}
-
 /** @param {string} text @param {boolean} isCut */
 function tableStart(text, isCut) {
   // The separator is the one that splits the most of the first lines evenly, since a comma may be a decimal mark.
@@ -95,9 +80,9 @@ async function preview(read, { path, size }) {
   if (IMAGE_TYPES.has(endingOf(path))) {
     return (size ?? 0) > LARGEST_IMAGE ? h('small', {}, 'It is too large to show here.') : image(await read(), path);
   }
-  const text = decoded(new Uint8Array(await (await read(FIRST_BYTES)).arrayBuffer()));
+  const text = await (await read(FIRST_BYTES)).text();
   const isCut = (size ?? 0) > FIRST_BYTES;
-  if (text === null) return h('small', {}, 'It is not text.');
+  if (text.includes('\0')) return h('small', {}, 'It is not text.');
   if (TABLE_ENDINGS.includes(endingOf(path))) return tableStart(text, isCut);
   return [
     h('pre', { class: 'log', tabindex: 0, 'data-empty': 'It is empty.' }, plain(text)),
