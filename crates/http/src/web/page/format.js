@@ -16,11 +16,14 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 /** A forecast is never certain. @param {number} share */
 export const odds = (share) => (share > 0.99 ? 'over 99%' : share < 0.01 ? 'under 1%' : percent(share));
 
+/** @param {string} text */
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
 /** A path, or one of the `names`, keeps its letters even as the first word. @param {string} text @param {string[]} names */
 export function sentence(text, names = []) {
   const [first] = text.split(/[\s,:;]/, 1);
   const isName = names.includes(first) || /[\d./_]/.test(first);
-  return (isName ? text : text.charAt(0).toUpperCase() + text.slice(1)) + (/[.?]$/.test(text) ? '' : '.');
+  return (isName ? text : capitalized(text)) + (/[.?]$/.test(text) ? '' : '.');
 }
 
 /** @param {number} seconds */

@@ -2,7 +2,18 @@
 // state it is in and what that means, and none of that is worked out here.
 
 import { h } from 'page/dom.js';
-import { clock, counted, dayOf, duration, figure, percent, roughly, sentence, timeOfDay } from 'page/format.js';
+import {
+  capitalized,
+  clock,
+  counted,
+  dayOf,
+  duration,
+  figure,
+  percent,
+  roughly,
+  sentence,
+  timeOfDay,
+} from 'page/format.js';
 import { withHints } from 'page/hints.js';
 import { action, badge, countsInWords, meter, modal, tile } from 'page/parts.js';
 import { retry } from 'page/retry.js';
@@ -104,7 +115,7 @@ function deadlineTile(status) {
   const { at, deadline, verdict } = status;
   if (deadline === null || !verdict) return null;
   const name = verdict.outcome === 'open' ? 'Chance for the deadline' : 'Deadline';
-  const node = tile(name, sentence(verdict.word).slice(0, -1), clock(at + deadline, Math.abs(deadline)));
+  const node = tile(name, capitalized(verdict.word), clock(at + deadline, Math.abs(deadline)));
   node.classList.add('deadline');
   node.classList.toggle('late', isLate(status));
   return node;

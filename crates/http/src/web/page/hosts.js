@@ -19,7 +19,11 @@ export const aliasesInWords = ({ aliases }) => aliases.length > 0 && `also calle
 /** @param {HostLoad} [load] */
 function lastDay(load) {
   if (load && hasRecords(load)) return sparkline(load);
-  return h('small', {}, load?.sampled == null ? 'no samples' : `no samples for ${duration(-load.sampled)}`);
+  return h(
+    'small',
+    { class: 'unsampled' },
+    load?.sampled == null ? 'no samples' : `no samples for ${duration(-load.sampled)}`,
+  );
 }
 
 /** @param {HostStatus} status @param {HostLoad} [load] */

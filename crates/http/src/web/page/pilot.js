@@ -1,7 +1,7 @@
 // What a pilot has shown of the tasks that it has left.
 
 import { h, patch } from 'page/dom.js';
-import { clock, counted, figure, sentence } from 'page/format.js';
+import { capitalized, clock, counted, figure, sentence } from 'page/format.js';
 import { forecastTiles } from 'page/heading.js';
 import { action, card, complaint, empty, prose, tile } from 'page/parts.js';
 
@@ -17,7 +17,9 @@ function restFigures(forecast) {
       { class: 'tiles' },
       tile('Left to run', counted(left, 'task'), `${figure(done)} done already`),
       forecastTiles(at, seconds, caveat),
-      chance && deadline !== undefined && tile('Chance for the deadline', chance.words, chance.reason ?? ''),
+      chance &&
+        deadline !== undefined &&
+        tile('Chance for the deadline', capitalized(chance.words), chance.reason ?? ''),
     ),
     h('small', {}, `If they begin at ${clock(at)}. From ${basis}.`),
   ];
