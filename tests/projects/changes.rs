@@ -144,10 +144,50 @@ fn a_corrected_command_does_not_find_what_the_earlier_one_wrote() {
     lab.write("settings", "mine\n");
     let train = |epochs| run_here(&lab, &["--param", "x=1..2"], &format!("sh train.sh {{x}} {epochs}"));
     train(10).exits(0);
-    says(train(20), 0, "Tasks begin without `runs/1/model` and 1 more, which `train.sh` wrote with other arguments");
+    says(train(20), 0, "Tasks begin without `runs/1/model` and 1 more, which an earlier command of `train.sh` wrote");
     run_here(&lab, &[], "sh gather.sh").exits(0);
     assert_eq!(lab.read("all"), "20\n20\nmine\n20\n");
     assert_eq!(counts(&train(20).exits(0)), [0, 2, 0, 0]);
     train(10).exits(0);
     assert_eq!([lab.read("runs/2/model"), lab.read("settings")], ["10\n", "mine\n10\n"]);
+}
+
+#[test]
+fn a_command_is_corrected_in_a_folder_that_was_moved_or_copied_too() {
+    let mut lab = Lab::new();
+    lab.write("train.sh", "[ -e model ] || echo $1 > model");
+    run_here(&lab, &[], "sh train.sh 1").exits(0);
+    for (epochs, tool, flags) in [("2", "mv", &[][..]), ("3", "cp -a", &["--param", "x=1"])] {
+        lab.paste(&format!("{tool} \"$PWD\" ../{epochs}"));
+        lab.folder.set_file_name(epochs);
+        run_here(&lab, flags, &format!("sh train.sh {epochs}")).exits(0);
+        assert_eq!(lab.read("model").trim(), epochs);
+    }
+}
+
+#[test]
+fn a_later_step_is_not_given_a_result_that_is_out_of_date_and_could_not_be_made_again() {
+    let lab = Lab::new();
+    lab.write("gather.sh", "cat runs/* > all");
+    let make = |script: &str, flags: &[&str]| {
+        lab.write("make.sh", &format!("mkdir -p runs; {script} > runs/$1"));
+        run_here(&lab, &[&["--param", "x=1..2"], flags].concat(), "sh make.sh {x}")
+    };
+    make("echo old", &[]).exits(0);
+    make("[ $1 = 1 ] && echo new", &["--rerun-changed"]).exits(1);
+    says(run_here(&lab, &[], "sh gather.sh"), 0, "Tasks begin without `runs/2`, as those results are out of date");
+    assert_eq!(lab.read("all"), "new\n");
+}
+
+#[test]
+fn a_script_that_could_either_skip_or_gather_has_to_be_told() {
+    let lab = Lab::new();
+    lab.write(
+        "main.sh",
+        "[ $1 = fit ] || exec cat runs/* > all\n[ -e runs/$2 ] || { mkdir -p runs; echo $2 > runs/$2; }",
+    );
+    run_here(&lab, &["--param", "x=1..2"], "sh main.sh fit {x}").exits(0);
+    says(run_here(&lab, &[], "sh main.sh sum"), 2, "add --input runs if tasks are to read them");
+    run_here(&lab, &["--input", "runs"], "sh main.sh sum").exits(0);
+    assert_eq!(lab.read("all"), "1\n2\n");
 }

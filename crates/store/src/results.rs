@@ -132,6 +132,11 @@ impl ResultTables<'_> {
         self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], read).optional())
     }
 
+    /// Whether it has one, for a question from a user, which must not wait for a write that is under way.
+    pub fn is_committed_as_done(&self, task: &Digest) -> Result<bool, StoreError> {
+        self.store.read(|db| db.prepare_cached("SELECT 1 FROM results WHERE task = ? AND is_current")?.exists([task]))
+    }
+
     /// The id of the task's latest result, whether or not that is current.
     pub fn latest(&self, task: &Digest) -> Result<Option<i64>, StoreError> {
         let query = "SELECT max(id) FROM results WHERE task = ?";
@@ -150,11 +155,20 @@ impl ResultTables<'_> {
         self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
     }
 
-    /// Gives `to` the latest result of `from`, for its name alone: it is not current.
+    /// Whether the task's latest result has been given up, and has no successor yet.
+    pub fn is_given_up(&self, task: &Digest) -> Result<bool, StoreError> {
+        let query = "SELECT is_given_up FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";
+        let latest =
+            self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional());
+        Ok(latest?.unwrap_or(false))
+    }
+
+    /// Gives `to` the latest result of `from`, for what it says of the files that it left: it is not current.
     pub fn copy_name(&self, from: &Digest, to: &Digest) -> Result<(), StoreError> {
         let query = format!(
-            "INSERT INTO results (id, task, is_current, name, inputs, host, finished, elapsed, stdout, stderr, has_log)
-            SELECT {NEXT_ID}, ?, 0, name, inputs, host, finished, elapsed, '', '', 0
+            "INSERT INTO results (id, task, is_current, name, inputs, host, finished, elapsed, stdout, stderr, has_log,
+                step, is_given_up)
+            SELECT {NEXT_ID}, ?, 0, name, inputs, host, finished, elapsed, '', '', 0, step, is_given_up
             FROM results WHERE task = ? ORDER BY id DESC LIMIT 1"
         );
         self.store.write(|db| db.prepare_cached(&query)?.execute([to, from]).map(drop))
@@ -303,11 +317,12 @@ impl ResultWrites<'_> {
         self.batch.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
     }
 
-    /// Makes tasks count as not done. Their files are still known as gleaner's.
+    /// Gives up the tasks' results, so that they count as not done. Their files are still known as gleaner's.
     pub fn withdraw(&mut self, tasks: Vec<Digest>) {
         self.batch.add(move |db| {
+            let give_up = "UPDATE results SET is_current = 0, is_given_up = 1 WHERE task = ? AND is_current";
             for task in &tasks {
-                withdraw(db, task)?;
+                db.prepare_cached(give_up)?.execute([task])?;
                 crate::outputs::unpark(db, task)?;
             }
             Ok(tasks.len())

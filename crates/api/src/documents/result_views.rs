@@ -69,7 +69,7 @@ pub struct ResultDetail {
     pub result: TaskResult,
     /// Every value as text, so that it keeps every digit.
     pub values: BTreeMap<String, String>,
-    /// The task has run again in a later sweep, so the files of this result are gone.
+    /// A later sweep has replaced this result, so its files are gone.
     pub superseded: bool,
     /// How many files the result has. `outputs` lists the first 500.
     pub output_count: usize,

@@ -59,6 +59,9 @@ fn drafts_in(folder: &Path) -> Vec<ListedDraft> {
         let SavedDraft { documents, name, submitted, .. } = read(&entry.path()).ok()?;
         let first_task = documents.iter().find_map(|it| Some(&it.text[it.text.find("<task ")?..]));
         let words = first_task.unwrap_or(&documents.first()?.text).split_whitespace();
+        let mut letters = words.flat_map(|word| word.chars().chain([' ']));
+        let mut excerpt = String::from_iter(letters.by_ref().take(LONGEST_EXCERPT));
+        excerpt.extend(letters.next().map(|_| '…'));
         Some(ListedDraft {
             id,
             saved: entry.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64(),
@@ -66,7 +69,7 @@ fn drafts_in(folder: &Path) -> Vec<ListedDraft> {
             name,
             files: documents.iter().map(|it| it.name.clone()).filter(|name| !name.is_empty()).collect(),
             size: documents.iter().map(|it| it.text.len()).sum(),
-            excerpt: words.flat_map(|word| word.chars().chain([' '])).take(LONGEST_EXCERPT).collect(),
+            excerpt,
         })
     };
     let mut drafts = Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().filter_map(listed));

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{FileRef, Provenance, ProvenanceEntry, Subject, Task, TaskId, normalize};
+use gleaner_model::{FileRef, Provenance, ProvenanceEntry, Subject, Task, TaskFolder, TaskId, normalize};
 use gleaner_store::{CarryOverTarget, Digest, OutputFile, Store, StoreError};
 
 use super::named_by;
@@ -27,6 +27,7 @@ pub(super) fn carry_over(
     let families = loaded.sweep.related_families();
     let known = store.outputs().folders()?;
     let mut has_past = store.results().has_any_family(&families)?;
+    let projects = loaded.sweep.folders_of_kind(TaskFolder::Project);
     for folder in loaded.sweep.folders() {
         let mark = mark_of(&folder);
         // The folder was in this place when a sweep last used it.
@@ -44,7 +45,9 @@ pub(super) fn carry_over(
                 .iter()
                 .filter_map(|family| Some(format!("{earlier}\n{}", family.strip_prefix(&*here)?.strip_prefix('\n')?)));
             let has_such_tasks = store.results().has_any_family(&there.collect())?;
-            if !is_the_same_folder && !has_such_tasks {
+            // A project is given whole, so whatever any sweep wrote in the folder that it was copied from matters.
+            let is_a_new_project = !is_settled && projects.contains(&folder);
+            if !is_the_same_folder && !has_such_tasks && !is_a_new_project {
                 continue;
             }
             let route = (Path::new(earlier), &*folder);

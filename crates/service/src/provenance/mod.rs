@@ -9,7 +9,7 @@
 //! | Finding the parts of a provenance | `parts` for those that the submitter knows; `gleaner_spec::named_by` for those on hosts |
 //! | Finding a task's result | `carry_over`, if the task has had another identity; `format_2`, if the result is that old |
 //! | Seeing the present | `inspection` asks hosts; `output_state` looks at outputs here |
-//! | Deciding what counts as a change | `comparison`, with the exceptions in `columns`, `side_files`, `project` and `mentions` |
+//! | Deciding what counts as a change | `comparison`, with the exceptions in `columns`, `side_files` and `project` |
 //! | Guarding files in the outputs' way | `conflicts` |
 //! | Telling the user | `causes`, `leftovers` |
 
@@ -23,7 +23,6 @@ mod final_check;
 mod format_2;
 mod inspection;
 mod leftovers;
-mod mentions;
 mod output_state;
 mod parts;
 mod project;

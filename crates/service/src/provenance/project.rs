@@ -13,20 +13,18 @@
 //! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. For each pattern of files that its scripts test for, after a `/`, the state `TESTED`. |
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject, Task, TaskFolder, code_ending};
-use gleaner_protocol::{MOST_SCRIPT_BYTES, ProducedFiles, SnapshotReads};
+use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject, Task, TaskFolder};
+use gleaner_protocol::{ProducedFiles, SnapshotReads};
 use gleaner_spec::Sweep;
 use gleaner_store::{Store, StoreError};
 
 use super::comparison::FILES_NAMED;
-use super::mentions;
 use crate::data::gather::{InputError, TaskInputs};
 use crate::data::project::originals::GivenFile;
-use crate::data::project::{Project, Role, short_hash};
+use crate::data::project::{Project, Role, mentions, short_hash};
 
 type Listing = BTreeMap<String, String>;
 
@@ -204,17 +202,9 @@ pub(crate) fn project_use(
     Ok(ProjectUse { reads: reads_part(reads, store)?, given })
 }
 
-/// The text of the project's file, if that is a script. A file that has been edited since the snapshot makes its tasks'
-/// results out of date in any case.
-fn script_at(path: &str, project: &Project, base: &Path) -> Option<String> {
-    let is_code = code_ending(path.as_ref()).is_some();
-    project.file(path).filter(|file| (is_code || file.executable) && file.size <= MOST_SCRIPT_BYTES)?;
-    let text = String::from_utf8_lossy(&fs::read(base.join(path)).ok()?).into_owned();
-    (is_code || text.starts_with("#!")).then_some(text)
-}
-
 /// The patterns of the files that the task's shell text and scripts test for. If it is not known what the task has
-/// `seen`, any script may be one of those.
+/// `seen`, any script may be one of those. A script that has been edited since the snapshot makes the result out of
+/// date in any case, so they are read in place.
 fn tested_by(project: &Project, task: &Task, seen: Option<&SnapshotReads>) -> BTreeSet<String> {
     let mut patterns = BTreeSet::from_iter(task.argv.iter().skip(1).flat_map(|text| mentions::tested_in(text)));
     let opened = match seen {
@@ -223,15 +213,19 @@ fn tested_by(project: &Project, task: &Task, seen: Option<&SnapshotReads>) -> BT
     };
     let mut known = project.comparisons().tested.lock().unwrap_or_else(PoisonError::into_inner);
     for path in opened {
-        let read =
-            || script_at(path, project, &task.base).map(|text| mentions::tested_in(&text)).unwrap_or_default().into();
+        let read = || {
+            mentions::script_text(&task.base.join(path))
+                .map(|text| mentions::tested_in(&text))
+                .unwrap_or_default()
+                .into()
+        };
         patterns.extend(known.entry(path.clone()).or_insert_with(read).iter().cloned());
     }
     patterns
 }
 
 fn mentioned_paperwork(project: &Project, base: &Path) -> BTreeSet<String> {
-    let scripts = project.files().filter_map(|(path, ..)| script_at(path, project, base));
+    let scripts = project.files().filter_map(|(path, ..)| mentions::script_text(&base.join(path)));
     let patterns = BTreeSet::from_iter(scripts.flat_map(|text| mentions::named_in(&text)));
     let paperwork = project.files().filter(|&(_, role, _)| role == Role::Paperwork).map(|(path, ..)| path);
     paperwork.filter(|path| patterns.iter().any(|pattern| mentions::is_meant(pattern, path))).cloned().collect()

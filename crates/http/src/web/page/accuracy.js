@@ -27,7 +27,8 @@ export function pastForecasts({ at, forecasts }) {
       'p',
       {},
       `Of ${counted(finished.length, 'finished sweep')}, ${held} ended between p10 and p90; 80% should. `,
-      `The median error of p50 is ${percent(errors[errors.length >> 1])}.`,
+      `The median error of p50 is ${percent(errors[errors.length >> 1])}. `,
+      'A sweep counts only if all its tasks had succeeded when it first ended.',
     ),
     table(
       ['Began?', 'Command', '>Tasks?', '>p50', '>Took', 'Outcome against p10 to p90'],

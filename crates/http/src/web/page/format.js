@@ -64,8 +64,9 @@ export function dayOf(moment) {
 
 /** With the day unless it is today, and with seconds if `scale` is short. @param {number} moment */
 export function clock(moment, scale = HOUR) {
-  const day = dayOf(moment);
-  return `${day === dayOf(Date.now() / 1000) ? '' : `${day} `}${timeOfDay(moment, scale < 20 * MINUTE)}`;
+  // As in the terminal, it is the nearest second.
+  const day = dayOf(Math.round(moment));
+  return `${day === dayOf(Date.now() / 1000) ? '' : `${day} `}${timeOfDay(Math.round(moment), scale < 20 * MINUTE)}`;
 }
 
 /** The reader's time zone at that moment, as in `UTC+5:30`. @param {number} moment */

@@ -23,7 +23,7 @@ const HOVER_MS = 80;
 function sweepHosts({ hosts }, hasLinks) {
   const most = hosts.reduce((most, host) => Math.max(most, host.done), 1);
   return table(
-    ['Host', '>Done', '?', ''],
+    ['Host', '>Successful runs', '?', ''],
     hosts.map((host) => [
       hasLinks ? hostLink(host.id) : host.id,
       figure(host.done),

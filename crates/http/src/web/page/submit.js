@@ -238,6 +238,7 @@ export function submitView() {
     const foreseen = edition;
     preview.node.hidden = true;
     if (!(await isReady())) return;
+    patch(outcome, h('p', { class: 'notice calm' }, 'Measuring the hosts, which takes some seconds…'));
     const { forecast, plan } = /** @type {DraftPreview} */ (
       await ask('/draft/preview', submissionOf(drafts.ownDraft()))
     );

@@ -5,6 +5,7 @@
 //! | Which of the folder's files belong to the project | `selection` |
 //! | Which of those a sweep's tasks are given, and in what role | `snapshot` |
 //! | Which earlier commands those tasks take the place of | `steps` |
+//! | What scripts do with files, as far as their text shows | `mentions` |
 //! | The hashes and copies that are kept from run to run | `archive` |
 //! | Getting a snapshot to a host's disk | `sending` |
 //! | Putting in place what tasks wrote, without losing a file of the user's | `originals` |
@@ -14,6 +15,7 @@
 
 pub(crate) mod archive;
 pub(crate) mod clashes;
+pub(crate) mod mentions;
 pub(crate) mod originals;
 mod selection;
 pub(crate) mod sending;

@@ -18,7 +18,7 @@ use super::Role;
 use super::archive::{Archive, Contents};
 use super::originals::Originals;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
-use super::steps::{Step, Steps};
+use super::steps::{Inheritance, Step, Steps};
 use crate::data::inputs::InputEntry;
 use crate::provenance::is_in_place;
 use crate::submit::version::LoadedSweep;
@@ -49,12 +49,12 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     let mut archive = Archive::open(store.home(), base, copies)?;
     let mut secrets = selection.secrets.clone();
     let mut entries = Vec::new();
-    let mut superseded = Vec::new();
+    let mut withheld = Vec::new();
     for (path, found) in &selection.files {
         let (file, found, is_product) = match outputs.origin(path, &originals) {
             Origin::Own => continue,
-            Origin::Superseded => {
-                superseded.push(path);
+            Origin::Withheld => {
+                withheld.push(path);
                 continue;
             }
             Origin::Replaced => (originals.path_of(path), fs::metadata(originals.path_of(path))?, false),
@@ -90,7 +90,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     }
     archive.close(selection.files.keys().map(|path| base.join(path)))?;
 
-    let is_given = |path: &&String| !outputs.is_own(path) && !outputs.superseded.contains_key(*path);
+    let is_given = |path: &&String| !outputs.is_own(path) && !outputs.withheld.contains_key(*path);
     let mut folders = BTreeSet::from_iter(selection.folders.iter().filter(is_given).map(Path::new));
     let paths = Vec::from_iter(folders.iter().copied().chain(entries.iter().map(|(_, entry)| Path::new(&entry.path))));
     folders.extend(paths.into_iter().flat_map(|path| path.ancestors().skip(1)));
@@ -100,7 +100,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     let folders = Vec::from_iter(folders.into_iter().map(|path| (Role::Essential, folder(path))));
     entries.extend(folders);
     secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
-    Ok(Taken { entries, omissions: note_on(&secrets).into_iter().chain(outputs.note_on(&superseded)).collect() })
+    Ok(Taken { entries, omissions: note_on(&secrets).into_iter().chain(outputs.notes_on(&withheld)?).collect() })
 }
 
 /// An empty file is most often one that a shell has just made for what `gleaner run` is about to print.
@@ -135,10 +135,21 @@ enum Origin {
     OtherSweep,
     /// One of the sweep's tasks wrote it, or is going to.
     Own,
-    /// An earlier form of their command wrote it.
-    Superseded,
+    /// Such a task wrote it, and it is no result for these tasks to build on.
+    Withheld,
     /// One of those wrote it in place of a file that it was given, which has been kept.
     Replaced,
+}
+
+/// Why tasks are not given a file that another sweep wrote.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Withheld {
+    /// An earlier form of their command wrote it, with this program.
+    Superseded(String),
+    /// The same may be so, and they may also be meant to read it.
+    Ambiguous(String),
+    /// Its result has been given up, and its task has failed since or has yet to run again.
+    OutOfDate,
 }
 
 /// What tasks have written in a project, and what the sweep's are seen to write. Paths are from the project's folder.
@@ -148,8 +159,7 @@ struct TaskOutputs<'a> {
     declared: PathSet,
     /// What commands name as written, as after `>>`. It is gathered only if other sweeps have left files.
     named_as_written: PathSet,
-    /// What earlier forms of the sweep's commands wrote, each with its program.
-    superseded: BTreeMap<String, String>,
+    withheld: BTreeMap<String, Withheld>,
 }
 
 impl<'a> TaskOutputs<'a> {
@@ -166,9 +176,9 @@ impl<'a> TaskOutputs<'a> {
             records,
             declared: PathSet::default(),
             named_as_written: PathSet::default(),
-            superseded: BTreeMap::new(),
+            withheld: BTreeMap::new(),
         };
-        let mut steps = Steps::default();
+        let mut steps = Steps::new(base);
         for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
             let task = sweep.task(id);
             for output in task.outputs.iter().map(|output| output.under(&task.base)) {
@@ -181,32 +191,67 @@ impl<'a> TaskOutputs<'a> {
                 steps.add(&task, sweep.files_named_by(id, &task));
             }
         }
-        outputs.superseded = outputs.superseded_by(&steps, store).map_err(io::Error::other)?;
+        outputs.withheld = outputs.withheld_from(&mut steps, store).map_err(io::Error::other)?;
         Ok(outputs)
     }
 
-    /// A file is superseded only if that holds for every task that wrote it.
-    fn superseded_by(&self, steps: &Steps, store: &Store) -> Result<BTreeMap<String, String>, StoreError> {
-        let writers = BTreeSet::from_iter(self.records.values().flatten().map(|file| file.task));
-        let mut earlier = BTreeMap::<_, Step>::new();
-        for task in writers.into_iter().filter(|task| !self.loaded.identities.contains(task)) {
-            earlier.extend(store.results().step_of(&task)?.map(|step| (task, step)));
+    /// The files and folders of other sweeps that tasks are not to find. One that any task may be given is not among them.
+    fn withheld_from(&self, steps: &mut Steps, store: &Store) -> Result<BTreeMap<String, Withheld>, StoreError> {
+        let mut paths_of = BTreeMap::<_, Vec<&str>>::new();
+        for (path, records) in &self.records {
+            for file in records.iter().filter(|file| !self.loaded.identities.contains(&file.task)) {
+                paths_of.entry(file.task).or_default().push(path);
+            }
         }
-        let superseded = self.records.iter().filter_map(|(path, records)| {
-            let step = |file: &OutputFile| earlier.get(&file.task).filter(|step| steps.supersede(step, path));
-            let of_each: Vec<_> = records.iter().map(step).collect::<Option<_>>()?;
-            Some((path.clone(), of_each.first()?.program.clone()))
-        });
-        Ok(superseded.collect())
+        let mut withheld = BTreeMap::new();
+        let mut given = BTreeSet::new();
+        for (task, paths) in &paths_of {
+            let step: Option<Step> = store.results().step_of(task)?;
+            let is_given_up = store.results().is_given_up(task)?;
+            let verdicts = step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| steps.judge(step, paths));
+            let program = step.map(|step| step.program).unwrap_or_default();
+            for (&path, verdict) in paths.iter().zip(verdicts) {
+                let reason = match verdict {
+                    Inheritance::LeftOut => Withheld::Superseded(program.clone()),
+                    _ if is_given_up => Withheld::OutOfDate,
+                    Inheritance::Ambiguous => Withheld::Ambiguous(program.clone()),
+                    Inheritance::Given => {
+                        given.insert(path);
+                        continue;
+                    }
+                };
+                withheld.insert(path.to_owned(), reason);
+            }
+        }
+        withheld.retain(|path, _| !given.contains(path.as_str()));
+        Ok(withheld)
     }
 
-    fn note_on(&self, superseded: &[&String]) -> Option<String> {
-        let (first, others) = superseded.split_first()?;
-        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        Some(format!(
-            "Tasks begin without `{first}`{more}, which `{}` wrote with other arguments; --input gives tasks such a file",
-            self.superseded.get(*first)?
-        ))
+    /// What the user is to be told of the files that were `left_out`. It is an error if one of them is ambiguous.
+    fn notes_on(&self, left_out: &[&String]) -> io::Result<Vec<String>> {
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for &path in left_out {
+            by_reason.entry(&self.withheld[path]).or_default().push(path);
+        }
+        let note = |(reason, paths): (&Withheld, Vec<&String>)| {
+            let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+            let files = format!("`{}`{more}", paths[0]);
+            let advice = "--input gives tasks such a file";
+            match reason {
+                Withheld::Superseded(program) => {
+                    Ok(format!("Tasks begin without {files}, which an earlier command of `{program}` wrote; {advice}"))
+                }
+                Withheld::OutOfDate => Ok(format!(
+                    "Tasks begin without {files}, as those results are out of date and have not been made again; {advice}"
+                )),
+                Withheld::Ambiguous(program) => Err(io::Error::other(format!(
+                    "an earlier command of `{program}` wrote {files}, and this script could either gather such files or skip \
+                     its work because of them; add --input {} if tasks are to read them, or else move them away",
+                    paths[0].split('/').next().unwrap_or_default()
+                ))),
+            }
+        };
+        by_reason.into_iter().map(note).collect()
     }
 
     fn of_own_tasks(&self, path: &str) -> impl Iterator<Item = &OutputFile> {
@@ -228,8 +273,8 @@ impl<'a> TaskOutputs<'a> {
         }
         match self.records.get(path).is_some_and(|records| records.iter().any(is_as_written)) {
             true if self.named_as_written.has(path) => Origin::Own,
-            true if self.superseded.contains_key(path) && originals.path_of(path).is_file() => Origin::Replaced,
-            true if self.superseded.contains_key(path) => Origin::Superseded,
+            true if self.withheld.contains_key(path) && originals.path_of(path).is_file() => Origin::Replaced,
+            true if self.withheld.contains_key(path) => Origin::Withheld,
             true => Origin::OtherSweep,
             false => Origin::User,
         }

@@ -5,15 +5,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::rc::Rc;
 
 use gleaner_model::{FileRef, Task, code_ending, normalize};
+use gleaner_protocol::ModuleSearch;
 use serde::{Deserialize, Serialize};
+
+use super::mentions;
 
 /// A task's command, as its result remembers it. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Step {
-    /// The script or program, with its subcommand if it has one.
+    /// The script or the program.
     pub(super) program: String,
+    subcommand: Option<String>,
     parameters: BTreeSet<String>,
     arguments: Vec<String>,
 }
@@ -33,24 +38,23 @@ impl Step {
             None => task.argv.clone(),
         };
         let is_value = |word: &String| task.params.iter().any(|(_, value)| value == word);
-        let is_program = |index: &usize| {
-            let word = &words[*index];
-            let is_own = code_ending(word.as_ref()).is_some() || word.starts_with("./") && *index == 0;
-            let is_module = *index > 1 && words[*index - 1] == "-m" && words[*index - 2].contains("python");
-            (is_own || is_module) && (*index == 0 || !is_value(word))
+        let is_module = |index: usize| {
+            index > 1 && words[index - 1] == "-m" && words[..index].iter().any(|word| word.contains("python"))
+        };
+        let is_program = |&index: &usize| {
+            let word = &words[index];
+            let is_own = code_ending(word.as_ref()).is_some() || word.starts_with("./") && index == 0;
+            (is_own || is_module(index)) && (index == 0 || !is_value(word))
         };
         let start = (0..words.len()).find(is_program).unwrap_or(0);
         let mut program = words.get(start).map(|word| path_in(word)).unwrap_or_default();
-        let mut arguments = words.get(start + 1..).unwrap_or_default();
-        if let Some((first, rest)) = arguments.split_first()
-            && is_subcommand(first)
-            && !is_value(first)
-        {
-            program = format!("{program} {first}");
-            arguments = rest;
+        if is_module(start) {
+            program = format!("{}.py", program.replace('.', "/"));
         }
+        let arguments = words.get(start + 1..).unwrap_or_default();
         Self {
             program,
+            subcommand: arguments.first().filter(|first| is_subcommand(first) && !is_value(first)).cloned(),
             parameters: task.params.iter().map(|(name, _)| name.clone()).collect(),
             arguments: arguments.to_vec(),
         }
@@ -80,50 +84,152 @@ impl WordPlace {
     }
 }
 
+/// What a sweep's tasks are to do with a file that an earlier command has written. Later variants win over earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Inheritance {
+    /// They are another step, and may read it.
+    Given,
+    /// They take that command's place, and are not to find it.
+    LeftOut,
+    /// They might skip their work because of it, and might also gather it.
+    Ambiguous,
+}
+
 /// The commands of a sweep's tasks in one project, by their programs.
-#[derive(Default)]
-pub(super) struct Steps(BTreeMap<String, Commands>);
+pub(super) struct Steps<'a> {
+    base: &'a Path,
+    programs: BTreeMap<String, Commands>,
+    /// The scripts that have been read, by their paths. `None` is a program that is no script here.
+    scripts: BTreeMap<String, Option<Rc<Script>>>,
+}
 
 #[derive(Default)]
 struct Commands {
-    /// The parameters of each, and how many values it has.
-    shapes: BTreeSet<(BTreeSet<String>, usize)>,
-    /// Where they name each file or folder that is here, and each glob.
+    /// The subcommand of each, its parameters, and how many values it has.
+    shapes: BTreeSet<(Option<String>, BTreeSet<String>, usize)>,
+    /// Where they name each file or folder that is here, and each glob. An input has no place.
     files: BTreeMap<String, BTreeSet<Option<WordPlace>>>,
     globs: BTreeMap<FileRef, BTreeSet<Option<WordPlace>>>,
 }
 
-impl Steps {
+/// What the text of a script and of its modules shows.
+struct Script {
+    /// The lines of the script itself.
+    lines: BTreeSet<String>,
+    tested: BTreeSet<String>,
+    lists_files: bool,
+}
+
+impl<'a> Steps<'a> {
+    pub(super) fn new(base: &'a Path) -> Self {
+        Self { base, programs: BTreeMap::new(), scripts: BTreeMap::new() }
+    }
+
     /// `named` are the files here that the task's command names.
     pub(super) fn add(&mut self, task: &Task, named: Vec<FileRef>) {
         let step = Step::of(task);
-        let commands = self.0.entry(step.program.clone()).or_default();
-        for file in named {
-            let place = step.place_of(&file.path);
+        let commands = self.programs.entry(step.program.clone()).or_default();
+        let named = named.into_iter().map(|file| (step.place_of(&file.path), file));
+        for (place, file) in named.chain(task.inputs.iter().map(|input| (None, input.clone()))) {
             match file.is_glob {
                 true => commands.globs.entry(file).or_default().insert(place),
                 false => commands.files.entry(file.path).or_default().insert(place),
             };
         }
-        commands.shapes.insert((step.parameters.clone(), step.values()));
+        commands.shapes.insert((step.subcommand.clone(), step.parameters.clone(), step.values()));
     }
 
-    /// Whether these tasks take the place of the `earlier` one, and so are not to find the file that it wrote at `path`.
-    pub(super) fn supersede(&self, earlier: &Step, path: &str) -> bool {
-        let Some(commands) = self.0.get(&earlier.program) else { return false };
-        // A command that has lost a parameter and is shorter too gathers the earlier one's results.
-        let is_correction = |(parameters, values): &(BTreeSet<String>, usize)| {
-            parameters.is_superset(&earlier.parameters) || *values >= earlier.values()
+    /// What is to become of each of the files that the `earlier` task wrote at these `paths`.
+    pub(super) fn judge(&mut self, earlier: &Step, paths: &[&str]) -> Vec<Inheritance> {
+        let mut verdicts = vec![Inheritance::Given; paths.len()];
+        for program in Vec::from_iter(self.programs.keys().cloned()) {
+            let of_all = self.relation(&program, earlier, paths);
+            for (path, verdict) in paths.iter().zip(&mut verdicts).filter(|_| of_all != Inheritance::Given) {
+                if !self.programs[&program].ask_for(path, earlier) {
+                    *verdict = of_all.max(*verdict);
+                }
+            }
+        }
+        verdicts
+    }
+
+    fn relation(&mut self, program: &str, earlier: &Step, paths: &[&str]) -> Inheritance {
+        if program == earlier.program && self.programs[program].correct(earlier) {
+            return Inheritance::LeftOut;
+        }
+        // The command may be either. That matters only if its script is the earlier one, and can skip finished work.
+        let Some(script) = self.script(program).filter(|script| paths.iter().any(|path| script.tests_for(path))) else {
+            return Inheritance::Given;
         };
+        let is_the_same = match self.script(&earlier.program) {
+            Some(theirs) => 2 * script.lines.intersection(&theirs.lines).count() > theirs.lines.len(),
+            // It may have been renamed.
+            None => code_ending(earlier.program.as_ref()).is_some() && !self.base.join(&earlier.program).exists(),
+        };
+        match (is_the_same, script.lists_files) {
+            (false, _) => Inheritance::Given,
+            // If it needs a file after all, it fails, and its failure says how to send that.
+            (true, false) => Inheritance::LeftOut,
+            (true, true) => Inheritance::Ambiguous,
+        }
+    }
+
+    fn script(&mut self, program: &str) -> Option<Rc<Script>> {
+        let read = || Script::read(&self.base.join(program)).map(Rc::new);
+        self.scripts.entry(program.into()).or_insert_with(read).clone()
+    }
+}
+
+impl Commands {
+    /// Whether one of these commands is surely a new form of that one. A command that has lost a parameter and is shorter
+    /// too may gather the earlier one's results.
+    fn correct(&self, earlier: &Step) -> bool {
+        self.shapes.iter().any(|(subcommand, parameters, values)| {
+            *subcommand == earlier.subcommand
+                && (parameters.is_superset(&earlier.parameters) || *values >= earlier.values())
+        })
+    }
+
+    /// A word that the earlier command had in the same place says where to write, and any other what to read.
+    fn ask_for(&self, path: &str, earlier: &Step) -> bool {
         let holders = Path::new(path).ancestors().filter_map(Path::to_str);
-        let files = holders.filter_map(|holder| Some((holder, commands.files.get(holder)?)));
-        let globs = commands.globs.iter().filter(|(glob, _)| glob.covers(path));
-        // A word that the earlier command had in the same place says where to write, and any other what to read.
-        let is_asked_for = files.chain(globs.map(|(glob, places)| (&*glob.path, places))).any(|(word, places)| {
+        let files = holders.filter_map(|holder| Some((holder, self.files.get(holder)?)));
+        let globs = self.globs.iter().filter(|(glob, _)| glob.covers(path));
+        files.chain(globs.map(|(glob, places)| (&*glob.path, places))).any(|(word, places)| {
             let then = earlier.place_of(word);
             places.iter().any(|now| !now.as_ref().zip(then.as_ref()).is_some_and(|(now, then)| now.is_like(then)))
-        });
-        commands.shapes.iter().any(is_correction) && !is_asked_for
+        })
+    }
+}
+
+impl Script {
+    fn read(path: &Path) -> Option<Self> {
+        let own = mentions::script_text(path)?;
+        let mut search = ModuleSearch::new(path, &own);
+        let mut texts = Vec::new();
+        while let Some(module) = search.take_candidates(1).pop() {
+            if let Some(text) = mentions::script_text(&module) {
+                search.found(&module, String::new(), &text);
+                texts.push(text);
+            }
+        }
+        let lines = own.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
+        texts.push(own);
+        Some(Self {
+            lines,
+            tested: texts.iter().flat_map(|text| mentions::tested_in(text)).collect(),
+            lists_files: texts.iter().any(|text| mentions::lists_files(text)),
+        })
+    }
+
+    /// Whether it tests for the file, or for a folder above it whose name it works out. A folder with a fixed name is
+    /// mostly tested for in order to make it.
+    fn tests_for(&self, path: &str) -> bool {
+        let folders = || Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
+        self.tested.iter().any(|pattern| {
+            mentions::is_meant(pattern, path)
+                || pattern.contains('*') && folders().any(|folder| mentions::is_meant(pattern, folder))
+        })
     }
 }
 
@@ -148,9 +254,14 @@ fn is_subcommand(word: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use gleaner_spec::testing::sweep;
 
+    use super::Inheritance::{Ambiguous, Given, LeftOut};
     use super::*;
+
+    const SKIPPING: &str = "import os\nout = f'runs/{lr}'\nif os.path.exists(out):\n    exit()\nfit()";
 
     fn task(command: &str) -> Task {
         let names = ["lr", "seed"].into_iter().filter(|name| command.contains(&format!("{{{name}}}")));
@@ -162,31 +273,36 @@ mod tests {
         sweep.task(sweep.first_task())
     }
 
-    /// Whether `now` is not to find `runs/1`, which `then` wrote.
-    fn supersedes(then: &str, now: &str) -> bool {
+    /// What becomes of `runs/1`, which `then` wrote, in a project with these scripts.
+    fn verdict(scripts: &[(&str, &str)], then: &str, now: &str) -> Inheritance {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in scripts {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
         let words = now.split([' ', '=']).filter(|word| word.starts_with("runs"));
-        let mut steps = Steps::default();
+        let mut steps = Steps::new(folder.path());
         steps.add(&task(now), words.map(|word| FileRef { path: word.into(), is_glob: word.contains('*') }).collect());
-        steps.supersede(&Step::of(&task(then)), "runs/1")
+        steps.judge(&Step::of(&task(then)), &["runs/1"])[0]
     }
 
     #[test]
-    fn a_corrected_command_supersedes_the_earlier_one() {
+    fn a_corrected_command_begins_without_the_earlier_ones_files() {
         for (then, now) in [
             ("python train.py --lr {lr}", "python3 -u ./train.py --lr {lr} --epochs 20"),
-            ("python train.py --lr {lr} --fast", "python train.py --lr {lr}"),
+            ("python train.py --lr {lr} --fast", "python -m train --lr {lr}"),
             ("python train.py --lr {lr}", "python train.py --lr {lr} --seed {seed}"),
             ("python train.py --lr {lr}", "python train.py --lr 0.1"),
             ("python -m fit train --steps 1", "python -m fit train --steps 2"),
             ("./sim --dir runs {lr}", "X=1 ./sim {lr} --dir=runs --fast"),
             ("./sim {lr} runs/1", "./sim {lr} --fast runs/1"),
         ] {
-            assert!(supersedes(then, now), "{then} | {now}");
+            assert_eq!(verdict(&[], then, now), LeftOut, "{then} | {now}");
         }
     }
 
     #[test]
-    fn the_next_step_of_a_pipeline_does_not() {
+    fn the_next_step_of_a_pipeline_is_given_them() {
+        let scripts = [("train.py", SKIPPING), ("test.py", "assert os.path.exists(f'runs/{lr}')"), ("main.py", "")];
         for (then, now) in [
             ("python train.py --lr {lr}", "python test.py --lr {lr}"),
             ("python -m train {lr}", "python -m test {lr}"),
@@ -198,7 +314,25 @@ mod tests {
             ("./convert --in 1 --to runs", "./convert --in runs --to 2"),
             ("./sim 1", "./sim runs/*"),
         ] {
-            assert!(!supersedes(then, now), "{then} | {now}");
+            assert_eq!(verdict(&scripts, then, now), Given, "{then} | {now}");
         }
+    }
+
+    #[test]
+    fn a_script_that_skips_finished_work_never_finds_its_own_earlier_files() {
+        let copy = format!("{SKIPPING}\nmore()");
+        let scripts = [("train.py", SKIPPING), ("copy.py", &copy), ("main.py", "import train")];
+        for (then, now) in [
+            ("python train.py svm {lr}", "python train.py forest {lr}"),
+            ("python train.py {lr} {seed}", "python train.py {lr}"),
+            ("python main.py svm {lr}", "python main.py forest {lr}"),
+            ("python train.py {lr}", "python copy.py {lr}"),
+            ("python renamed.py {lr}", "python train.py {lr}"),
+        ] {
+            assert_eq!(verdict(&scripts, then, now), LeftOut, "{then} | {now}");
+        }
+        let both = format!("{SKIPPING}\nprint(os.listdir('runs'))");
+        assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum"), Ambiguous);
+        assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Given);
     }
 }

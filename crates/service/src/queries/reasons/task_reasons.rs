@@ -54,7 +54,7 @@ impl<'a> TaskExplainer<'a> {
     pub(in crate::queries) fn explain(&mut self, task: TaskId) -> Result<Option<TaskReason>, ServiceError> {
         let list = self.list;
         let rows = || list.store.attempts().list(list.record.id, AttemptFilter::Of(task));
-        let reused = || "was done by an earlier sweep, and nothing has changed since".to_owned();
+        let reused = || "was done by an earlier sweep, whose result is used again".to_owned();
         let clause = match list.state(task) {
             TaskState::Done => {
                 let success = rows()?.iter().map(|row| list.attempt(row)).rfind(|it| it.outcome == AttemptState::Done);

@@ -329,9 +329,12 @@ fn explain_place_in_line(view: &View, ahead: usize, host: &HostUse, status: &Swe
     let there = match (problem, pilots(view, host.worker())) {
         (Some(problem), _) => format!("but {problem}"),
         (None, Some(pilots)) => format!("which has {pilots}"),
-        (None, None) => format!("where {running} of {} run its sweep", count(*slots as usize, "slot")),
+        (None, None) => format!("where its sweep is using {running} of {}", count(*slots as usize, "slot")),
     };
-    format!("waits for a slot, behind {} that are planned for {name}, {there}", count(ahead, "task"))
+    match ahead {
+        0 => format!("waits for a slot, and is next on {name}, {there}"),
+        _ => format!("waits for a slot, behind {} planned for {name}, {there}", count(ahead, "task")),
+    }
 }
 
 /// Why a task cannot run on a host. `problem` is why that host is out of use, if it is.

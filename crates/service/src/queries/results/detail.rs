@@ -39,6 +39,9 @@ impl ResultFiles {
         let first_id = |version| runs.past_result(&identity, version).map(|result| result.map(|it| it.first_id));
         if first_id(version)? != first_id(ResultVersion::AsOf(i64::MAX))? {
             found.is_superseded = !files.is_empty();
+        } else if files.is_empty() {
+            // A result stops being current when another task's files take the places of its own.
+            found.is_superseded = !list.store.results().is_committed_as_done(&identity)?;
         } else {
             found.files.extend(files.into_iter().filter(|file| !file.is_folder()));
             found.files.dedup_by(|one, other| one.stamp.path == other.stamp.path);
@@ -85,7 +88,7 @@ pub fn open_output(list: &TaskList, task: TaskId, name: &str) -> Result<File, Se
     let Some(file) = found.files.iter().find(|file| found.name_of(file) == name) else {
         let problem = Problem::new(format!("the task {} has no output `{name}`", list.sweep.name(task)));
         return Err(ServiceError::Unknown(if found.is_superseded {
-            problem.suggest("it has run again in a later sweep, which has its files")
+            problem.suggest("a later sweep has replaced its result")
         } else {
             problem.suggest_among(name, found.files.iter().take(MOST_LISTED).map(|file| found.name_of(file)))
         }));

@@ -129,7 +129,7 @@ export function outputsOf(source, task, { outputs, output_count: count, supersed
       {},
       outputs.map((output) => fileNode(source, task, output, opened.has(output))),
     ),
-    superseded && h('small', {}, 'The task has run again in a later sweep, which has its files.'),
+    superseded && h('small', {}, 'A later sweep has replaced this result, and any files that it had.'),
     count > outputs.length &&
       h('small', {}, `These are the first ${figure(outputs.length)} of its ${figure(count)} files.`),
     !source.output && h('small', {}, 'A report does not hold what is in them.'),

@@ -4,8 +4,12 @@
 //! read from the task's scripts.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
-use gleaner_model::FileRef;
+use gleaner_model::{FileRef, code_ending};
+use gleaner_protocol::MOST_SCRIPT_BYTES;
 
 /// What scripting languages call a test for a file, or for its size or time, in lower case.
 const TESTS: [&str; 17] = [
@@ -29,12 +33,24 @@ const TESTS: [&str; 17] = [
 ];
 /// The same for a shell's `test`, and for Perl.
 const TEST_FLAGS: [&str; 6] = ["-e", "-f", "-s", "-r", "-nt", "-ot"];
+/// What scripting languages call a look through a folder.
+const LISTINGS: [&str; 10] =
+    ["glob", "iglob", "rglob", "listdir", "scandir", "iterdir", "walk", "readdir", "opendir", "ls"];
 /// A path is followed back through this many assignments, as in `path = folder / name`.
 const MOST_ASSIGNMENTS: usize = 3;
 const LONGEST_LINE: usize = 1000;
 
+/// The file's text, if it is a script.
+pub(crate) fn script_text(path: &Path) -> Option<String> {
+    let is_code = code_ending(path).is_some();
+    let is_likely = |file: &fs::Metadata| file.is_file() && (is_code || file.mode() & 0o100 != 0);
+    fs::metadata(path).ok().filter(|file| is_likely(file) && file.len() <= MOST_SCRIPT_BYTES)?;
+    let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
+    (is_code || text.starts_with("#!")).then_some(text)
+}
+
 /// Patterns for the files that the script tests for.
-pub(super) fn tested_in(script: &str) -> BTreeSet<String> {
+pub(crate) fn tested_in(script: &str) -> BTreeSet<String> {
     let lines = Vec::from_iter(code_lines(script));
     let mut chosen = BTreeSet::from_iter(lines.iter().copied().filter(|line| has_test(line)));
     for _ in 0..MOST_ASSIGNMENTS {
@@ -45,12 +61,18 @@ pub(super) fn tested_in(script: &str) -> BTreeSet<String> {
 }
 
 /// Patterns for every file that the script may name.
-pub(super) fn named_in(script: &str) -> BTreeSet<String> {
+pub(crate) fn named_in(script: &str) -> BTreeSet<String> {
     code_lines(script).flat_map(patterns).collect()
 }
 
+/// Whether the script looks through folders for files.
+pub(crate) fn lists_files(script: &str) -> bool {
+    let lists = |line: &str| identifiers(line).any(|word| LISTINGS.contains(&word)) || line.contains("list.files");
+    code_lines(script).any(|line| lists(line) || line.contains("/*"))
+}
+
 /// Whether the path ends as the pattern says. What comes before that may be in a variable.
-pub(super) fn is_meant(pattern: &str, path: &str) -> bool {
+pub(crate) fn is_meant(pattern: &str, path: &str) -> bool {
     let start = path.rmatch_indices('/').nth(pattern.matches('/').count()).map_or(0, |(slash, _)| slash + 1);
     FileRef { path: pattern.into(), is_glob: pattern.contains('*') }.covers(&path[start..])
 }
