@@ -91,6 +91,46 @@ fn it_is_for_the_live_sweep_joins_that_as_a_run_would_and_counts_it_beside_other
 }
 
 #[test]
+fn the_rest_of_a_pilot_is_forecast_beside_the_live_sweeps() {
+    let lab = lab_with_host();
+    lab.run(&["run", "--name", "trial", "--pilot", "2", "s.xml", "--param", "y=1..40", "--", "true"]).exits(0);
+    lab.run(&["submit", "--name", "long", "s.xml", "--param", "x=1..20", "--cost", "1h", "--shell", UNTIL_GO]).exits(0);
+    await_status(&lab, "long", |status| status["running"] == 2 && !status["forecast"].is_null());
+    let (_, rest) = lab.api("GET", "/sweeps/trial/rest", "");
+    assert!(text(&rest["basis"]).contains("1 other sweep"), "{rest}");
+    // It waits an hour for a slot.
+    assert_takes(&rest, 3000.0, 5000.0);
+}
+
+#[test]
+fn hosts_that_are_one_machine_share_its_cpus_and_all_run_tasks() {
+    let lab = Lab::new();
+    let cpus = std::thread::available_parallelism().unwrap().get();
+    let use_hosts = |ids: &[&str], slots: usize| {
+        let host = |id| format!("<host id='{id}' cpus='{slots}' speed='1'><command prefix='env NAME={id}'/></host>");
+        lab.sweep(&format!("<compute>{}</compute>", String::from_iter(ids.iter().map(host))));
+    };
+    // A day of idleness stands in for the load that other tests cause.
+    lab.write("idle.csv", "host,time,busy,interval\na,1700000000,0,86400\nb,1700000000,0,86400\n");
+    let forecast_on = |ids: &[&str]| {
+        use_hosts(ids, 2 * cpus);
+        lab.run(&["history", "import", "idle.csv", "s.xml"]).exits(0);
+        let tasks = ["--param", "x=1..40000", "--cost", "1m", "--", "true"];
+        forecast(&lab, &[&["s.xml", "--at", "1700000000", "--model", "mg1"], &tasks[..]].concat())
+    };
+    let [alone, twins] = [&["a"][..], &["a", "b"]].map(forecast_on);
+    let ratio = number(&twins["seconds"]["p50"]) / number(&alone["seconds"]["p50"]);
+    assert!((0.95..1.05).contains(&ratio), "{alone} {twins}");
+    assert!(twins["warnings"].to_string().contains("a and b are the same machine"), "{twins}");
+
+    use_hosts(&["a", "b"], 4 * cpus);
+    let both = r#"touch "$LAB/ran-$NAME"; until [ -e "$LAB/ran-a" ] && [ -e "$LAB/ran-b" ]; do sleep 0.2; done; : {x}"#;
+    let run = lab.run(&["run", "s.xml", "--param", &format!("x=0..{}", 4 * cpus), "--shell", both]);
+    assert_eq!(run.stderr.matches("are the same machine").count(), 1, "{}", run.stderr);
+    run.exits(0);
+}
+
+#[test]
 fn without_a_cost_it_offers_a_pilot_that_can_be_pasted_and_then_says_that_little_is_known() {
     let lab = lab_with_host();
     let script = r#"echo "it's {x}, $((1 + 1))!" *"#;

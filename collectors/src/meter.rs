@@ -56,6 +56,7 @@ impl Meter {
             jobs: jobs.jobs / cores,
             job_seconds: jobs.job_seconds / cores,
             job_squares: jobs.job_squares / cores,
+            withheld: 0.0,
         }
     }
 

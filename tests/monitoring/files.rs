@@ -94,8 +94,24 @@ fn a_bad_file_is_named_with_its_line_and_nothing_is_imported() {
         [0, 1].map(|at| format!("{}:{}", text(&errors[at]["file"]), errors[at]["line"])),
         ["bad.csv:3", "bad.txt:2"]
     );
-    assert!(text(&lab.run(&["history", "import", "good.csv"]).exits(2)["errors"][0]["message"]).contains("--hosts"));
     lab.run(&["history", "export"]).exits(3);
+}
+
+#[test]
+fn a_file_that_names_no_host_is_about_the_one_that_it_is_called_after() {
+    let lab = Lab::new();
+    for name in ["ws1.csv", "ws2.csv", "last week.csv"] {
+        lab.write(name, "time,busy,interval\n1700000000,0.5,60\n");
+    }
+    for host in ["ws1", "ws2"] {
+        import(&lab, &[&format!("{host}.csv")]);
+        assert_eq!(samples(&lab, host).len(), 1);
+    }
+    let mut piped = lab.command(&["--json", "history", "import", "-"]);
+    piped.stdin(File::open(lab.folder.join("ws1.csv")).unwrap());
+    for refused in [Finished::of(piped.spawn().unwrap()), lab.run(&["history", "import", "last week.csv"])] {
+        assert!(text(&refused.exits(2)["errors"][0]["message"]).contains("--hosts"));
+    }
 }
 
 #[test]

@@ -61,7 +61,7 @@ pub(crate) fn run(
             sampler = None;
         }
         sample_interval = match &mut sampler {
-            Some(sampler) => sampler.sample(agent),
+            Some(sampler) => sampler.sample(agent, owner_guard.cpu_limit()),
             None => {
                 agent.state().link().send(FromAgent::Progress(Vec::new()));
                 HEARTBEAT_INTERVAL

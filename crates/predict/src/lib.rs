@@ -23,10 +23,12 @@ mod load;
 pub mod testing;
 
 pub use availability::{
-    Availability, AvailabilitySummary, Break, CrashSummary, DrawnOutages, Observed, OutageOutlook, Presence, Routine,
+    Availability, AvailabilitySummary, Break, CrashSummary, DrawnOutages, Observed, OutageKind, OutageOutlook,
+    Presence, Routine,
 };
 pub use capacity::{
-    BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,
+    BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, SharedMachines, Trend,
+    horizon, open_time,
 };
 pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare, median};
 pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask, Purpose, RunOutcome};

@@ -30,6 +30,7 @@ pub fn volatile(utilization: f64, job: f64) -> Capacity {
         present: None,
         launch: Seconds::ZERO,
         longest: None,
+        lease: Host::USUAL_LEASE,
         evidence: Evidence::Declared,
     }
 }

@@ -7,6 +7,7 @@
 //! | [`tasks`] | The state of each task of a sweep, with its transitions, its recovery and its revision |
 //! | [`policies`] | A static plan from a workload and a pool of hosts |
 //! | [`fairshare`] | Which of several sweeps goes first |
+//! | [`leases`] | For how long a host that is out of reach keeps its tasks |
 //! | [`engine`] | One sweep as it runs: follows, repairs and improves its plan |
 //! | [`simulate`] | An engine with virtual hosts and virtual time |
 //! | [`forecast`] | The distribution of a sweep's end, from many simulations |
@@ -16,6 +17,7 @@ pub mod dispatch;
 pub mod engine;
 pub mod fairshare;
 pub mod forecast;
+pub mod leases;
 pub mod policies;
 #[cfg(test)]
 mod scenario;

@@ -201,14 +201,14 @@ fn replace(db: &Connection, host: HostKey, before: &[SampleRow], after: &[Sample
 fn select(db: &Connection, condition: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<SampleRow>> {
     let read = |row: &Row| {
         let (end, seconds, busy, jobs, job_seconds, job_squares, is_imported) = row.try_into()?;
-        let usage = Usage { seconds, busy, jobs, job_seconds, job_squares };
+        let usage = Usage { seconds, busy, jobs, job_seconds, job_squares, withheld: 0.0 };
         Ok(SampleRow { sample: Sample { end: Moment(end), usage }, is_imported })
     };
     db.prepare(&format!("{SELECT} {condition} ORDER BY end"))?.query_map(values, read)?.collect()
 }
 
 fn insert(db: &Connection, host: HostKey, SampleRow { sample, is_imported }: &SampleRow) -> rusqlite::Result<()> {
-    let Usage { seconds, busy, jobs, job_seconds, job_squares } = sample.usage;
+    let Usage { seconds, busy, jobs, job_seconds, job_squares, .. } = sample.usage;
     let values = params![host.0, sample.end.0, seconds, busy, jobs, job_seconds, job_squares, is_imported];
     db.prepare_cached("INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values).map(drop)
 }

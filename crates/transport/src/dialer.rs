@@ -141,6 +141,7 @@ async fn read_shell_hello(shell: &mut Shell) -> io::Result<Hello> {
     };
     let system = shell.line().await?;
     let (os, arch) = system.split_once(' ').unwrap_or_default();
-    let platform = Platform { os: os.into(), arch: arch.into(), ..Platform::default() };
+    let machine_id = Some(shell.line().await?).filter(|id| !id.is_empty());
+    let platform = Platform { os: os.into(), arch: arch.into(), machine_id, ..Platform::default() };
     Ok(Hello::new(machine, platform))
 }

@@ -214,7 +214,7 @@ impl Pilot {
         self.guests.stop_overdue();
         if uptime() - self.last_heartbeat >= HEARTBEAT_INTERVAL {
             if let Ok(snapshot) = Snapshot::take() {
-                self.guests.sample(&snapshot, &Usage::default());
+                self.guests.sample(&snapshot, &Usage::default(), 0);
                 self.guests.reap_orphans(&snapshot);
             }
             self.last_heartbeat = uptime();

@@ -61,6 +61,11 @@ impl OwnerGuard {
         }
     }
 
+    /// The CPUs that guests may have so as not to hold owners up, or `None` while they may have them all.
+    pub(crate) fn cpu_limit(&self) -> Option<u32> {
+        self.limiter.limit()
+    }
+
     /// Pauses, resumes and evicts guests as the owners need, and sets how many may start. Returns the time until the
     /// next check.
     pub(crate) fn check(&mut self, agent: &Arc<Agent>) -> Duration {

@@ -37,8 +37,8 @@ impl LoadSampler {
         }
     }
 
-    /// Takes a sample, and returns the time until the next.
-    pub(crate) fn sample(&mut self, agent: &Agent) -> Duration {
+    /// Takes a sample, and returns the time until the next. Guests have been kept to `cpu_limit` CPUs, if to any.
+    pub(crate) fn sample(&mut self, agent: &Agent, cpu_limit: Option<u32>) -> Duration {
         let began = thread_time();
         let snapshot = match Snapshot::take() {
             Ok(snapshot) => snapshot,
@@ -49,9 +49,11 @@ impl LoadSampler {
         };
         let guests = agent.guests();
         let usage = self.meter.advance(&snapshot);
-        guests.sample(&snapshot, &usage);
+        let other_slots = agent.state().config().0.other_slots;
+        guests.sample(&snapshot, &usage, other_slots);
         guests.reap_orphans(&snapshot);
-        self.unsent += usage;
+        self.unsent +=
+            usage.with_guests_kept_to(cpu_limit.map_or(1.0, |cpus| f64::from(cpus) / f64::from(snapshot.cores.max(1))));
         // While the service is not reading, the sums just grow.
         let state = agent.state();
         if self.unsent.seconds >= REPORT_AFTER && state.link().is_keeping_up() {

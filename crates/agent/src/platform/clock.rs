@@ -14,6 +14,12 @@ pub(crate) fn uptime() -> Seconds {
     Duration::try_from(clock_gettime(clock)).unwrap_or_default().into()
 }
 
+/// The part of the [`uptime`] for which the machine was suspended.
+pub(crate) fn time_asleep() -> Seconds {
+    let awake = Seconds::from(Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default());
+    (uptime() - awake).max(Seconds::ZERO)
+}
+
 /// The CPU time that the calling thread has used.
 pub(crate) fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()

@@ -32,9 +32,21 @@ pub(crate) fn identify() -> Platform {
     Platform {
         os: system.sysname().to_string_lossy().into_owned(),
         arch: system.machine().to_string_lossy().into_owned(),
+        machine_id: machine_id(),
         gpus: nvidia_smi::cards().unwrap_or_default().into_iter().map(|card| card.gpu).collect(),
         gpu_lists: Vec::from_iter(env::var_os(VISIBLE_GPUS).map(|list| list.to_string_lossy().into_owned())),
     }
+}
+
+/// `hold` in `host.sh` gives the same for a host with no agent.
+fn machine_id() -> Option<String> {
+    let namespace = fs::read_link("/proc/self/ns/pid").ok()?;
+    Some(format!("{} {}", boot_id()?.trim(), namespace.display()))
+}
+
+/// The kernel's random name for the time since it was started.
+pub(crate) fn boot_id() -> Option<String> {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
 /// A user's name from `/etc/passwd`. A static program cannot ask a directory service, so its users go by number.

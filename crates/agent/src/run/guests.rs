@@ -256,9 +256,10 @@ impl Guests {
     }
 
     /// Notes each task's memory, activity and wait for a CPU, and lengthens its timeout by the time that owners took from it.
-    pub(crate) fn sample(&self, snapshot: &Snapshot, owners: &Usage) {
+    /// Other agents on this machine run guests in `other_slots`, which can hold these up too.
+    pub(crate) fn sample(&self, snapshot: &Snapshot, owners: &Usage, other_slots: u32) {
         let mut unpaused = 0;
-        let mut wanted_cpus = 0;
+        let mut wanted_cpus = other_slots;
         for guest in self.table().values().filter(|guest| guest.pause.is_none()) {
             unpaused += 1;
             wanted_cpus = guest.order.cpus.max(1).saturating_add(wanted_cpus);
@@ -564,6 +565,7 @@ mod tests {
         guests.sample(
             &Snapshot { at: 0.0, cores: 2, idle: 0.0, processes },
             &Usage { seconds: 4.0, busy, ..Usage::default() },
+            0,
         );
         guests.table()[&AttemptId(0)].time_allowed().unwrap().duration().as_secs()
     }

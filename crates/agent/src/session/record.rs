@@ -18,7 +18,7 @@ use super::spool::AttemptResult;
 use crate::diagnostics::{warn, warn_on_error};
 use crate::files::{entries, remove_or_warn};
 use crate::platform::processes::{self, signal_each};
-use crate::platform::{KILL_GRACE, POLL_INTERVAL, shell};
+use crate::platform::{KILL_GRACE, POLL_INTERVAL, boot_id, shell};
 
 /// Every guest has this variable, with its session's unique name.
 pub(crate) const SESSION_VARIABLE: &str = "GLEANER_SESSION";
@@ -63,7 +63,7 @@ impl AgentRecord {
         Self {
             version: 1,
             machine: format!("{} {}", rustix::system::uname().nodename().to_string_lossy(), namespace.display()),
-            boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+            boot: boot_id().unwrap_or_default(),
             pid,
             started: Process::read(pid).map_or(0, |process| process.started),
             folders: BTreeMap::new(),

@@ -22,7 +22,7 @@ use crate::diagnostics::warn_on_error;
 use crate::files::disk::DiskState;
 use crate::files::{self, FileThread, FolderPool};
 use crate::owners::{MemoryBudget, MemoryFit};
-use crate::platform::clock::uptime;
+use crate::platform::clock::{time_asleep, uptime};
 use crate::run::{Guests, TaskEnvironment};
 use crate::session::{AgentRecord, AttachedService, AttemptResult, Outbox, Outgoing, PendingUpdate};
 
@@ -120,6 +120,7 @@ impl AgentState {
         outbox.send(Outgoing::Message(FromAgent::Hello(Hello {
             unavailability: self.unavailability.clone(),
             uptime: Some(uptime()),
+            time_asleep: time_asleep(),
             sweeps: self.record.sweeps().collect(),
             held_attempts: held.len(),
             ..hello.clone()

@@ -53,6 +53,9 @@ pub struct Host {
 }
 
 impl Host {
+    /// The `lease` of a host that declares none.
+    pub const USUAL_LEASE: Seconds = Seconds::DAY;
+
     pub fn local() -> Self {
         Self { name: "local".into(), ..Self::default() }
     }

@@ -32,11 +32,12 @@ impl Sample {
 
     /// A sample with the same load, during `span`.
     pub fn over(&self, span: Span) -> Self {
-        let Usage { busy, jobs, job_seconds, job_squares, .. } = self.usage;
+        let Usage { busy, jobs, job_seconds, job_squares, withheld, .. } = self.usage;
         let seconds = span.length().0;
         let scale = if self.usage.seconds > 0.0 { seconds / self.usage.seconds } else { 0.0 };
-        let [busy, jobs, job_seconds, job_squares] = [busy, jobs, job_seconds, job_squares].map(|sum| sum * scale);
-        Self { end: span.end, usage: Usage { seconds, busy, jobs, job_seconds, job_squares } }
+        let [busy, jobs, job_seconds, job_squares, withheld] =
+            [busy, jobs, job_seconds, job_squares, withheld].map(|sum| sum * scale);
+        Self { end: span.end, usage: Usage { seconds, busy, jobs, job_seconds, job_squares, withheld } }
     }
 
     /// The sample's parts that lie outside all of `covered`, without slivers. `covered` must be in order of time.

@@ -42,6 +42,9 @@ pub struct Platform {
     /// The system and the architecture, as `uname -s` and `uname -m` print them.
     pub os: String,
     pub arch: String,
+    /// What tells this machine from all others until it is restarted, if the host can say: its kernel's boot id, and
+    /// its namespace of processes. Containers on one kernel differ, as they take each other's guests for owners.
+    pub machine_id: Option<String>,
     pub gpus: Vec<Gpu>,
     /// The values of `CUDA_VISIBLE_DEVICES` that hold there. Guests may use only the GPUs that all of them name.
     pub gpu_lists: Vec<String>,

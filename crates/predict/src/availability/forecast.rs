@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gleaner_model::{Moment, Seconds};
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 use rand_distr::Exp1;
 
 use super::record::LastSeen;
@@ -20,6 +21,17 @@ const MOST_DRAWN: usize = 150;
 pub enum Presence {
     Up,
     Down,
+}
+
+/// How a host goes off, which decides what becomes of its tasks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OutageKind {
+    /// An owner sends guests away. They save their checkpoints, and the service hears of that.
+    Closure,
+    /// The host is shut down in order. Its guests save their checkpoints, but those stay there with it.
+    Shutdown,
+    /// The host vanishes without warning.
+    Crash,
 }
 
 /// The chances of the two ways in which a host can be down. They exclude each other.
@@ -140,6 +152,8 @@ impl State {
 pub struct DrawnOutages {
     /// In order, and apart from each other.
     spans: Vec<Range<Seconds>>,
+    /// The kind of each of the spans.
+    kinds: Vec<OutageKind>,
     /// Nothing is drawn after this. From then on the host is up for its usual share of every moment.
     reach: Seconds,
     forecast: Arc<OutageForecast>,
@@ -148,26 +162,34 @@ pub struct DrawnOutages {
 }
 
 impl DrawnOutages {
-    pub(super) fn new(drawn: OutagesByKind, forecast: Arc<OutageForecast>) -> Self {
+    pub(super) fn new(drawn: OutagesByKind, forecast: Arc<OutageForecast>, random: &mut Random) -> Self {
         let OutagesByKind { habitual, present, mut sudden, reach } = drawn;
         // A host that is switched off cannot crash.
         sudden.retain(|crash| {
             let next = habitual.get(habitual.partition_point(|off| off.end <= crash.start));
             next.is_none_or(|off| off.start > crash.start)
         });
-        let mut spans = habitual;
-        spans.extend(present.into_iter().chain(sudden));
-        spans.retain(|span| span.start < span.end && span.start < reach);
-        spans.sort_by_key(|span| span.start);
-        spans.dedup_by(|next, last| {
+        let mut all = Vec::new();
+        for (spans, seen, kind) in [
+            (habitual, &forecast.learned.habitual, OutageKind::Shutdown),
+            (Vec::from_iter(present.into_iter().chain(sudden)), &forecast.learned.sudden, OutageKind::Crash),
+        ] {
+            for span in spans.into_iter().filter(|span| span.start < span.end && span.start < reach) {
+                let is_closure = forecast.learned.has_closures && seen.choose(random).is_some_and(|it| it.is_closure);
+                all.push((span, if is_closure { OutageKind::Closure } else { kind }));
+            }
+        }
+        all.sort_by_key(|(span, _)| span.start);
+        all.dedup_by(|(next, _), (last, _)| {
             let overlaps = next.start <= last.end;
             if overlaps {
                 last.end = last.end.max(next.end);
             }
             overlaps
         });
-        let reach = spans.last().map_or(reach, |last| last.end.max(reach));
-        Self { spans, reach, forecast, delay: Seconds::ZERO }
+        let reach = all.last().map_or(reach, |(last, _)| last.end.max(reach));
+        let (spans, kinds) = all.into_iter().unzip();
+        Self { spans, kinds, reach, forecast, delay: Seconds::ZERO }
     }
 
     pub fn spans(&self) -> &[Range<Seconds>] {
@@ -182,6 +204,17 @@ impl DrawnOutages {
     /// The first outage that ends after that time.
     pub fn next(&self, time: Seconds) -> Option<&Range<Seconds>> {
         self.spans.get(self.spans.partition_point(|span| span.end <= time))
+    }
+
+    /// The kind of the first outage that ends after that time.
+    pub fn next_kind(&self, time: Seconds) -> Option<OutageKind> {
+        self.kinds.get(self.spans.partition_point(|span| span.end <= time)).copied()
+    }
+
+    /// How often the host has gone off by that time, other than by a closure.
+    pub fn losses_by(&self, time: Seconds) -> usize {
+        let begun = self.spans.iter().zip(&self.kinds).take_while(|(span, _)| span.start <= time);
+        begun.filter(|&(span, &kind)| span.start > Seconds::ZERO && kind != OutageKind::Closure).count()
     }
 
     /// How often the host has gone off by that time.
@@ -213,7 +246,8 @@ impl DrawnOutages {
     /// The same outages, with times counted from `delay`.
     pub(crate) fn after(self, delay: Seconds) -> Self {
         let later = self.spans.iter().filter(|span| span.end > delay);
-        let spans = later.map(|span| (span.start - delay).max(Seconds::ZERO)..span.end - delay).collect();
-        Self { spans, reach: self.reach - delay, delay: self.delay + delay, ..self }
+        let spans = Vec::from_iter(later.map(|span| (span.start - delay).max(Seconds::ZERO)..span.end - delay));
+        let kinds = self.kinds[self.kinds.len() - spans.len()..].to_vec();
+        Self { spans, kinds, reach: self.reach - delay, delay: self.delay + delay, ..self }
     }
 }

@@ -17,7 +17,7 @@ mod together;
 
 use crashes::Crashes;
 pub(crate) use forecast::OutageForecast;
-pub use forecast::{DrawnOutages, Presence};
+pub use forecast::{DrawnOutages, OutageKind, Presence};
 use gleaner_model::{History, Host, Hours, Moment, Span, Zone};
 use habit::{Habit, Habits};
 pub use outlook::{Break, OutageOutlook};
@@ -64,6 +64,8 @@ pub struct Availability {
     /// The outages that the habit was learned from, and the others, each in order.
     habitual: Vec<SeenOutage>,
     sudden: Vec<SeenOutage>,
+    /// Whether any of those outages was a closure.
+    has_closures: bool,
     /// The seconds in which the host was seen to be up.
     uptime: f64,
     /// The share of the time in which the host can be used, in the long run.
@@ -78,7 +80,8 @@ impl Availability {
         let habits = Habits::learn(&record, &habitual);
         let crashes = Crashes::learn(&record, &sudden);
         let usual_share = habits.as_ref().map_or(1.0, |it| it.likeliest().usual_share()) * (1.0 - crashes.share());
-        Some(Self { habits, crashes, habitual, sudden, uptime: record.uptime(), usual_share })
+        let has_closures = record.outages.iter().any(|outage| outage.is_closure);
+        Some(Self { habits, crashes, habitual, sudden, has_closures, uptime: record.uptime(), usual_share })
     }
 
     /// The likeliest habit, if the host has any.

@@ -22,6 +22,8 @@ pub(super) struct SeenOutage {
     pub unseen_before: f64,
     /// Whether the host was seen to come back at `end`. If not, it may have stayed away.
     pub is_end_seen: bool,
+    /// Whether an owner had closed the host, so that it was still heard.
+    pub is_closure: bool,
 }
 
 impl SeenOutage {
@@ -64,6 +66,8 @@ impl Record {
     pub(super) fn of(observed: &Observed) -> Option<Self> {
         let Observed { history, span, zone, hours, .. } = *observed;
         let all = Vec::from_iter(history.outages_within(span).filter(matters).map(|outage| outage.span));
+        let closures = history.outages_within(span).filter(|outage| outage.cause == OutageCause::Closed);
+        let closures = Vec::from_iter(closures.map(|outage| outage.span));
         let closed = hours.filter(|_| !all.is_empty()).zip(history.extent().and_then(|extent| extent.within(span)));
         let closed = closed.map_or_else(Vec::new, |(hours, watched)| hours.closed_within(watched));
         let is_news = |outage: &Span| total(&outage.without(&closed)) > outage.length().0 * (1.0 - MOSTLY);
@@ -95,6 +99,7 @@ impl Record {
                 end: local(outage.end).0.max(start + 1.0),
                 unseen_before: unseen_before(outage.start, up[..before].last().map(|stretch| stretch.end)).0,
                 is_end_seen: next_up - outage.end <= SLACK && lasting != Some(&outage),
+                is_closure: closures.contains(&outage),
             }
         };
         let outages = Vec::from_iter(news.iter().map(seen));

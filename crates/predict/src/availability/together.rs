@@ -89,7 +89,7 @@ impl PoolOutages {
         }
         for (host, drawn) in self.hosts.iter().zip(all) {
             let path = &mut paths[host.position];
-            *path = path.take().map(|path| path.interrupted(DrawnOutages::new(drawn, host.forecast.clone())));
+            *path = path.take().map(|path| path.interrupted(DrawnOutages::new(drawn, host.forecast.clone(), random)));
         }
     }
 }

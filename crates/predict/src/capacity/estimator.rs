@@ -49,6 +49,8 @@ pub struct CapacityEstimate {
 pub struct CapacityEstimator {
     /// How many CPUs the sweep could keep busy at once.
     most_guests: u32,
+    /// The slots that the sweep has on the same machine through other hosts.
+    other_slots: u32,
     predictor: Predictor,
     learned: Option<Learned>,
     learned_outages: Option<LearnedOutages>,
@@ -73,14 +75,21 @@ struct LearnedOutages {
 
 impl CapacityEstimator {
     pub fn new(most_guests: u32, predictor: Predictor) -> Self {
-        Self { most_guests, predictor, learned: None, learned_outages: None }
+        Self { most_guests, other_slots: 0, predictor, learned: None, learned_outages: None }
+    }
+
+    /// Has the host share its cores with guests in so many slots of other hosts.
+    pub fn set_other_slots(&mut self, slots: u32) {
+        if std::mem::replace(&mut self.other_slots, slots) != slots {
+            self.learned = None;
+        }
     }
 
     /// The host's slots, and how guests in them would share its cores.
     pub fn core_sharing(&self, host: &Host, machine: Option<Machine>) -> (u32, CoreSharing) {
         let slots = host.slots(machine.map(|machine| machine.usable_cpus));
         let cores = host.cores.or(machine.map(|machine| machine.cores)).unwrap_or(slots);
-        (slots, CoreSharing { cores, guests: slots.min(self.most_guests).max(1) })
+        (slots, CoreSharing { cores, guests: slots.saturating_add(self.other_slots).min(self.most_guests).max(1) })
     }
 
     /// The host's capacity from `now` on. Nothing that was measured after `now` is used. A host that has been measured
@@ -135,6 +144,7 @@ impl CapacityEstimator {
             present: crowding.felt_over(latest(watched, PRESENT)).filter(|_| is_current),
             launch: measured.map_or(Seconds::ZERO, |measured| measured.launch),
             longest: host.batch.as_ref().and_then(|queue| queue.walltime).map(usable_walltime),
+            lease: host.lease.unwrap_or(Host::USUAL_LEASE),
             evidence,
         };
         CapacityEstimate { capacity, load_forecast: forecast }

@@ -1,11 +1,13 @@
 //! What a host can be expected to do for guests.
 //!
 //! Start with [`Capacity`]. `estimator` makes one from what is known of a host. `trend` holds the load forecast in a
-//! form that is quick to copy. `open_hours` and `batch_waits` say when a host's slots can be used at all.
+//! form that is quick to copy. `open_hours` and `batch_waits` say when a host's slots can be used at all, and
+//! `shared_machines` which hosts have the same CPUs.
 
 mod batch_waits;
 mod estimator;
 mod open_hours;
+mod shared_machines;
 mod trend;
 
 pub use batch_waits::BatchWaits;
@@ -13,6 +15,7 @@ pub use estimator::{CapacityEstimate, CapacityEstimator, Measured};
 use gleaner_model::{Bytes, Host, HostId, Moment, Needs, Seconds, Speed, Work};
 pub(crate) use open_hours::OpenHours;
 pub use open_hours::open_time;
+pub use shared_machines::SharedMachines;
 pub use trend::Trend;
 
 use crate::{ForecastBasis, MAX_UTILIZATION, OutageOutlook, OwnerQueue, Predictor, WorkShare};
@@ -37,6 +40,8 @@ pub struct Capacity {
     pub launch: Seconds,
     /// The longest that a task can run at a stretch, where a batch job's wall time limits that.
     pub longest: Option<Seconds>,
+    /// The longest lease that an attempt here can have.
+    pub lease: Seconds,
     pub evidence: Evidence,
 }
 
@@ -105,6 +110,11 @@ impl Capacity {
         self.trend.as_ref().is_some_and(Trend::has_hours)
     }
 
+    /// Whether the host is closed to guests at the moment, or off.
+    pub fn is_closed(&self) -> bool {
+        self.trend.as_ref().is_some_and(|trend| trend.open_share(Seconds::ZERO) == 0.0)
+    }
+
     /// A plan spreads a host's closed hours evenly over its horizon. This gives the true time for one of its times.
     pub fn on_the_clock(&self, planned: Seconds) -> Seconds {
         if self.has_hours() { self.time_for(planned * (1.0 - self.queue.utilization())) } else { planned }
@@ -171,6 +181,11 @@ impl Pool {
 
     pub fn usable(&self) -> impl Iterator<Item = (HostId, &Capacity)> + Clone {
         self.0.iter().enumerate().filter_map(|(index, capacity)| Some((HostId::new(index), capacity.as_ref()?)))
+    }
+
+    /// Whether some host is closed or off at times, or has a queue to wait in.
+    pub fn has_hours(&self) -> bool {
+        self.usable().any(|(_, capacity)| capacity.has_hours())
     }
 
     pub fn slots(&self) -> usize {

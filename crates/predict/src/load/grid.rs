@@ -124,7 +124,7 @@ pub(super) fn cells(samples: &[Sample], crowding: CoreSharing, cell: Seconds, co
     for sample in latest(samples, cell * count as f64) {
         let to = count as f64 - (last.end - sample.end).0 * per_second;
         let from = (to - sample.usage.seconds * per_second).max(0.0);
-        let load = crowding.felt(sample.usage.utilization());
+        let load = crowding.felt(sample.usage.share_denied());
         for index in (from as u32..count as u32).take_while(|&index| f64::from(index) < to) {
             let share = to.min(f64::from(index + 1)) - from.max(f64::from(index));
             let (covered, lost) = &mut sums[index as usize];

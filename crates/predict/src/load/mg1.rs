@@ -70,7 +70,8 @@ mod tests {
 
     #[test]
     fn measured_jobs_give_the_service_time() {
-        let usage = Usage { seconds: 100.0, busy: 20.0, jobs: 10.0, job_seconds: 20.0, job_squares: 50.0 };
+        let usage =
+            Usage { seconds: 100.0, busy: 20.0, jobs: 10.0, job_seconds: 20.0, job_squares: 50.0, withheld: 0.0 };
         let queue = OwnerQueue::new(fit(&[Sample { end: Moment(100.0), usage }], None, ALONE));
         assert!((queue.arrival_rate() - 0.1).abs() < 1e-9);
         assert_eq!(queue.service_deviation(), Seconds(1.0));

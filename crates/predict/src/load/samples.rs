@@ -19,7 +19,8 @@ impl CoreSharing {
     /// The mean load that guests would have felt, if there are samples.
     pub fn felt_over(self, samples: &[Sample]) -> Option<f64> {
         let seconds: f64 = samples.iter().map(|sample| sample.usage.seconds).sum();
-        let lost: f64 = samples.iter().map(|sample| self.felt(sample.usage.utilization()) * sample.usage.seconds).sum();
+        let lost: f64 =
+            samples.iter().map(|sample| self.felt(sample.usage.share_denied()) * sample.usage.seconds).sum();
         (seconds > 0.0).then(|| lost / seconds)
     }
 }

@@ -329,3 +329,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn cpus_that_guests_are_kept_from_count_as_load_though_owners_leave_them_idle() {
+    let two_guests = CoreSharing { cores: 4, guests: 2 };
+    let load = |predictor, share: f64| {
+        let mut history = series(5.0, [0.25; 2000]);
+        for sample in &mut history {
+            sample.usage = sample.usage.with_guests_kept_to(share);
+        }
+        let now = history[1999].end;
+        LoadModel::learn(&history, None, two_guests, predictor, now).forecast(&history, now).load(Seconds(10.0))
+    };
+    for predictor in Predictor::ALL {
+        let loads = [1.0, 0.25, 0.0].map(|share| load(predictor, share));
+        assert!(loads[0] < 0.02 && (loads[1] - 0.5).abs() < 0.02 && loads[2] > 0.97, "{predictor:?}: {loads:?}");
+    }
+}

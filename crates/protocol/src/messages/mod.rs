@@ -49,6 +49,9 @@ pub enum ToAgent {
 pub struct WorkerConfig {
     /// The slots that all sweeps together may fill.
     pub slots: u32,
+    /// The slots of the other hosts in use that are this same machine.
+    #[serde(default)]
+    pub other_slots: u32,
     /// The GPUs that some sweep may use, which is none while no sweep asks for any.
     pub gpus: GpuSet,
     /// The agent ends its tasks and itself if it hears nothing for this long.
@@ -169,6 +172,9 @@ pub struct Hello {
     pub unavailability: Option<Unavailability>,
     /// The time since the host was started, if an agent tells it.
     pub uptime: Option<Seconds>,
+    /// The part of `uptime` for which the host was suspended.
+    #[serde(default)]
+    pub time_asleep: Seconds,
     /// The sweeps that have a folder on the host.
     pub sweeps: Vec<SweepId>,
     /// How many messages with a [`HeldAttempt`] follow.
@@ -185,6 +191,7 @@ impl Hello {
             warnings: Vec::new(),
             unavailability: None,
             uptime: None,
+            time_asleep: Seconds::ZERO,
             sweeps: Vec::new(),
             held_attempts: 0,
         }

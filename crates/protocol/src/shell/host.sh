@@ -164,11 +164,13 @@ remove() {
 
 # What follows stands in for the agent where none can run.
 
-# Prints the CPU count and the kernel's counters. Then it reads folders of runs, to close when the connection ends.
+# Prints the CPU count, the kernel's counters, the system and the machine's id. Then it reads folders of runs, to close
+# when the connection ends.
 hold() {
     getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
     head -n 1 /proc/stat 2>/dev/null || echo
     uname -sm
+    { boot=$(cat /proc/sys/kernel/random/boot_id) && pids=$(readlink /proc/self/ns/pid) && echo "$boot $pids"; } 2>/dev/null || echo
     trap '' HUP PIPE
     while IFS= read -r folder; do set -- "$@" "$folder"; done
     for folder; do close_workspace "$folder"; done

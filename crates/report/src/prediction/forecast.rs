@@ -55,8 +55,9 @@ impl<'a> ForecastReport<'a> {
         self.chance.as_ref()
     }
 
-    pub(super) fn has_times(&self) -> bool {
-        self.forecast.is_ok() && !self.planned.is_empty()
+    /// The forecast, if there is one and it is of some task.
+    pub(super) fn timed(&self) -> Option<&Forecast> {
+        self.forecast.as_ref().ok().filter(|_| !self.planned.is_empty())
     }
 
     pub(super) fn deadline_line(&self, clock: &Clock) -> Option<String> {

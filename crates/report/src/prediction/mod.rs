@@ -36,7 +36,7 @@ pub fn forecast(
     let report = ForecastReport::of(preview, planned_sweep);
     let deadline = preview.deadline();
     let answers =
-        confidence.filter(|_| report.has_times()).and_then(|confidence| preview.what_if(planned_sweep, confidence));
+        report.timed().zip(confidence).and_then(|(forecast, confidence)| preview.what_if(forecast, confidence));
     let text = || {
         let answers = answers.as_ref().map(|answers| {
             let has_obstacle = report.chance().is_some_and(|chance| chance.reason.is_some());

@@ -102,11 +102,6 @@ impl<'a> Planned<'a> {
         Gantt::new(self.sweep, self.pool, bars, marks, self.costs_are_known)
     }
 
-    /// Whether some host is closed or off at times, or has a queue to wait in.
-    pub(super) fn has_hours(&self) -> bool {
-        self.pool.usable().any(|(_, capacity)| capacity.has_hours())
-    }
-
     /// The share of the plan's time in which the host is expected to be closed or off.
     fn share_away(&self, host: HostId) -> f64 {
         let trend = self.pool.get(host).filter(|capacity| !capacity.is_batch()).and_then(|capacity| capacity.trend);
@@ -121,7 +116,7 @@ impl<'a> Planned<'a> {
 
     fn bound(&self) -> String {
         let bound = self.plan.lower_bound;
-        if self.has_hours() {
+        if self.pool.has_hours() {
             return format!("If every host were always there, the lower bound would be {}.", self.gantt().time(bound));
         }
         match self.makespan / bound - 1.0 {

@@ -22,7 +22,7 @@ use std::collections::BTreeSet;
 
 pub use attempts::Collected;
 pub(crate) use cluster::MOST_UNCOLLECTED;
-use cluster::{ActiveSweep, Assignments, Binding, Cluster, Worker, ids};
+use cluster::{ActiveSweep, Assignments, Binding, Cluster, Reach, Worker, ids};
 pub use cluster::{Assignment, BackfillHead, Grant, Identify, Locality, Stage, SweepDefinition, Trust, WorkerId};
 use decide::availability::{self, Earmarks, FreeSlots};
 use decide::leases::{self, LeasePlanner};
@@ -39,6 +39,7 @@ use gleaner_predict::Pool;
 use crate::engine::Engine;
 use crate::fairshare::{FairShare, Projection, SlotDemand};
 use crate::forecast::{Overheads, RunningForecast};
+use crate::leases::HeldTask;
 use crate::tasks::{TaskSnapshot, TaskStates};
 
 /// How many standby assignments one tick may issue, and how many it may look at.
@@ -440,9 +441,22 @@ impl Dispatcher {
             sweep,
             engine,
             projection: projection::projection(&self.cluster, sweep, demand, now),
-            overheads: Overheads::default(),
+            overheads: Overheads { held: self.held_tasks(sweep, now), ..Overheads::default() },
             now,
         })
+    }
+
+    /// The sweep's tasks that wait for the leases of workers which a try to connect has not reached.
+    fn held_tasks(&self, sweep: SweepId, now: Seconds) -> Vec<HeldTask> {
+        let waiting = self.assignments_of(sweep).filter(|(_, it)| leases::waits_for_lease(&self.cluster, it));
+        let leased = waiting.map(|(_, it)| (it.task, (it.worker, self.held_until(it))));
+        let fenced = self.fenced(sweep).filter_map(|task| Some((task, self.fenced_by(sweep, task)?)));
+        let held = leased.chain(fenced).filter_map(|(task, (worker, until))| {
+            let worker = self.cluster.workers.get(worker).filter(|worker| worker.reach() == Reach::Unreachable)?;
+            let held = HeldTask { task, host: worker.host_in(sweep)?, wait: until? - now };
+            (held.wait > Seconds::ZERO && self.tasks(sweep)?.is_open(task)).then_some(held)
+        });
+        held.collect()
     }
 
     /// What would slow a sweep that is not submitted, if anything. `demand` is as for `running_forecast`.

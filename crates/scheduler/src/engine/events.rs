@@ -38,7 +38,9 @@ impl Engine {
     /// At `at`, the attempt had been running for `ran`, and would have come as far in `done` on an idle host.
     pub fn handle_progress(&mut self, id: AttemptId, done: Seconds, ran: Seconds, at: Seconds) {
         let Some(&Attempt { task, host, .. }) = self.schedule.attempts.get(id) else { return };
-        let predicted_pace = self.schedule.hosts.capacity(host).map_or(1.0, Capacity::spare_soon);
+        // An attempt that is stopped outside its host's hours has not stalled, as it is known when it will go on.
+        let pace = |capacity: &Capacity| if capacity.is_closed() { 0.0 } else { capacity.spare_soon() };
+        let predicted_pace = self.schedule.hosts.capacity(host).map_or(1.0, pace);
         let news = self.schedule.attempts.note_progress(id, done, ran, at, predicted_pace);
         if news.has_stall_changed || news.has_become_starved && self.schedule.needs(task).may_restart {
             self.agenda.note_news();

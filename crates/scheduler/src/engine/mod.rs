@@ -134,7 +134,7 @@ impl Engine {
         let states = TaskStates::all_open(&workload);
         let mut engine = Self::unplanned(EngineSetup { workload, hosts: pool.0.len(), costs, config }, states, now);
         let mut plan = engine.request_plan(pool, now).solve().plan?;
-        if engine.planning_input().pool.usable().any(|(_, capacity)| capacity.has_hours()) {
+        if engine.planning_input().pool.has_hours() {
             plan.lower_bound =
                 PlanningProblem::first(&engine.schedule, now).lower_bound(&plan, &engine.schedule.costs, &config);
         }
@@ -514,9 +514,15 @@ impl Engine {
         Some(PredictedTime { mean, longest_likely: rare.max(mean) })
     }
 
-    /// The time to allow the attempt, or what is left of that if it has started. `None` unless its task's cost is known.
-    pub(crate) fn time_allowed(&self, id: AttemptId, task: TaskId, host: HostId, now: Seconds) -> Option<Seconds> {
-        self.schedule.time_allowed(task, host, self.schedule.attempts.get(id), now)
+    /// The time to allow the task, or what is left of that if the attempt has started. `None` unless its cost is known.
+    pub(crate) fn time_allowed(
+        &self,
+        id: Option<AttemptId>,
+        task: TaskId,
+        host: HostId,
+        now: Seconds,
+    ) -> Option<Seconds> {
+        self.schedule.time_allowed(task, host, id.and_then(|id| self.schedule.attempts.get(id)), now)
     }
 
     /// Whether a frugal sweep does without the host.

@@ -194,8 +194,10 @@ impl Tries {
 }
 
 impl FailureModel {
-    pub(super) fn of(engine: &Engine, observed: &ObservedFailures, now: Seconds) -> Self {
-        let mut model = Self { too_long: count_too_long(engine), ..Self::default() };
+    /// `has_timeouts` says whether any open task has a fixed timeout.
+    pub(super) fn of(engine: &Engine, observed: &ObservedFailures, has_timeouts: bool, now: Seconds) -> Self {
+        let too_long = if has_timeouts { count_too_long(engine) } else { 0 };
+        let mut model = Self { too_long, ..Self::default() };
         if observed.earlier.failed() == 0 && observed.by_program.values().all(|tally| tally.failed() == 0) {
             return model;
         }

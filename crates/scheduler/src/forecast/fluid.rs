@@ -1,13 +1,15 @@
 //! The forecast for very many small tasks, which treats their work as divisible.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use gleaner_model::{HostId, ProgramId, Seconds, TaskDemand, TaskId, Work};
-use gleaner_predict::{Capacity, CostBelief, LoadPath, Lognormal, Random};
+use gleaner_model::{HostId, Needs, ProgramId, Seconds, TaskDemand, TaskId, Work};
+use gleaner_predict::{Capacity, CostBelief, LoadPath, Lognormal, OutageKind, Random};
 use rand::RngExt;
 
 use crate::engine::Engine;
+use crate::leases::{self, HeldTask, STANDBY_A_HOST, STANDBY_A_SLOT};
 use crate::policies::ExecutionMode;
 use crate::simulate::Beliefs;
 
@@ -34,6 +36,10 @@ pub(super) struct Fluid<'a> {
     shared: Option<SharedWork>,
     /// The uncertainty in each program's cost.
     beliefs: Vec<CostBelief>,
+    /// The tasks that wait for hosts which are out of reach: for each host, the last to be free, and its time to run.
+    held: BTreeMap<HostId, (Seconds, Seconds)>,
+    /// When the last of the stalled attempts that cannot get away from their hosts should end.
+    stalled_until: Seconds,
 }
 
 /// Slots of one host that are treated as one.
@@ -75,10 +81,43 @@ fn concurrency(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
     concurrency.collect()
 }
 
+/// For each host that holds tasks: the wait of the last to be free, and that task's time on some host that is in use.
+fn last_held(engine: &Engine, held: &[HeldTask]) -> BTreeMap<HostId, (Seconds, Seconds)> {
+    let input = engine.planning_input();
+    let mut last = BTreeMap::new();
+    for &HeldTask { task, host, wait } in held {
+        let mut others = input.pool.usable().filter(|&(other, _)| other != host);
+        let time = others.find_map(|(other, capacity)| Some(capacity.unbroken_time(input.run(task, other)?.idle, 0.0)));
+        let latest: &mut (Seconds, Seconds) = last.entry(host).or_default();
+        *latest = (*latest).max((wait, time.unwrap_or_default()));
+    }
+    last
+}
+
+/// When the last of the stalled attempts that cannot get away from their hosts should end.
+fn stalled_until(engine: &Engine, now: Seconds) -> Seconds {
+    let input = engine.planning_input();
+    let ends = engine.contending().filter_map(|attempt| {
+        let needs = &input.workload.demand(attempt.task).needs;
+        let can_leave =
+            engine.is_adaptive() && (needs.can_escape() || needs.may_move) && input.pool.usable().nth(1).is_some()
+                || needs.may_copy && matches!(engine.mode(), ExecutionMode::Queue { copies: 2.. });
+        let stall = Some(engine.stall(attempt, now)).filter(|&stall| stall > Seconds::ZERO && !can_leave)?;
+        Some(stall + engine.work_left(attempt.task, now) / input.pool.get(attempt.host)?.speed)
+    });
+    ends.max().unwrap_or_default()
+}
+
 impl<'a> Fluid<'a> {
     /// The fluid model of what is left. `None` if tasks differ in where they fit, or one is more than `largest_share`
     /// of a slot's work.
-    pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, largest_share: f64, now: Seconds) -> Option<Self> {
+    pub(super) fn of(
+        engine: &'a Engine,
+        beliefs: &Beliefs,
+        held: &[HeldTask],
+        largest_share: f64,
+        now: Seconds,
+    ) -> Option<Self> {
         let input = engine.planning_input();
         let workload = input.workload;
         let example = engine.unfinished().next()?;
@@ -142,11 +181,13 @@ impl<'a> Fluid<'a> {
             Some(SlotGroup { host, capacity, slots, is_spared: engine.is_spared(host), batches: batches.collect() })
         };
         let beliefs = examples.keys().map(|&program| beliefs.get(program)).collect();
+        let held = last_held(engine, held);
+        let stalled_until = stalled_until(engine, now);
         if engine.mode() == ExecutionMode::Fixed {
             let groups = engine
                 .slot_queues()
                 .filter_map(|(host, running, queue)| group(host, 1, &tally(&mut running.into_iter().chain(queue))));
-            return Some(Self { groups: groups.collect(), shared: None, beliefs });
+            return Some(Self { groups: groups.collect(), shared: None, beliefs, held, stalled_until });
         }
         let all = tally(&mut engine.unfinished());
         let adapts = engine.is_adaptive();
@@ -163,15 +204,26 @@ impl<'a> Fluid<'a> {
                 ExecutionMode::Queue { copies: 2.. } => example.needs.may_copy,
                 _ => false,
             }),
-            keeps_progress: examples.values().all(|example| example.needs.may_move),
+            saves_checkpoints: examples.values().all(|example| example.needs.may_move),
+            leased: examples.values().find(|example| !example.needs.may_copy).map(|example| example.needs.clone()),
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
         };
         let groups = concurrency.into_iter().filter_map(|(host, concurrency)| group(host, concurrency, &all)).collect();
-        Some(Self { groups, shared: Some(shared), beliefs })
+        Some(Self { groups, shared: Some(shared), beliefs, held, stalled_until })
     }
 
     /// One draw of the time until the last task ends, with each host's load following its path.
     pub(super) fn draw(&self, paths: &[Option<LoadPath>], random: &mut Random) -> Seconds {
+        let held = self.held.iter().map(|(host, &(wait, time))| {
+            let outages = paths[host.index()].as_ref().and_then(LoadPath::outages);
+            let present = outages.and_then(|it| it.next(Seconds::ZERO)).filter(|it| it.start <= Seconds::ZERO);
+            present.map_or(wait, |outage| outage.end.min(wait)) + time
+        });
+        held.fold(self.stalled_until, Seconds::max).max(self.draw_work(paths, random))
+    }
+
+    /// The same if no task is held or stalled now.
+    fn draw_work(&self, paths: &[Option<LoadPath>], random: &mut Random) -> Seconds {
         let errors: Vec<f64> = self.beliefs.iter().map(|belief| belief.shared_factor().draw(random)).collect();
         let factors = |group: &SlotGroup, random: &mut Random| -> Vec<f64> {
             let own = self
@@ -192,9 +244,17 @@ impl<'a> Fluid<'a> {
         let factors = factors(first, random);
         let spread = self.beliefs.iter().map(|belief| belief.spread).fold(0.0, f64::max);
         // A slot is halfway through its task on average, and is more likely to be in a long task than in a short one.
-        let tasks_lost = if shared.keeps_progress { 0.0 } else { spread.powi(2).exp() / 2.0 };
+        let tasks_lost = spread.powi(2).exp() / 2.0;
+        let saves_checkpoints = shared.saves_checkpoints;
         let mut groups: Vec<DrawnGroup> = groups
-            .map(|(group, path)| DrawnGroup { group, path, all: group.total(&factors), spare_ratio: 1.0, tasks_lost })
+            .map(|(group, path)| DrawnGroup {
+                group,
+                path,
+                all: group.total(&factors),
+                spare_ratio: 1.0,
+                tasks_lost,
+                saves_checkpoints,
+            })
             .collect();
         let everyone = shared.end(&mut groups, spread, random);
         if groups.iter().all(|drawn| !drawn.group.is_spared) {
@@ -224,8 +284,10 @@ struct SharedWork {
     avoids_slow_hosts: bool,
     /// Whether a last task that stalls is copied, or begins again elsewhere.
     can_escape: bool,
-    /// Whether tasks save checkpoints, and so lose nothing when their host goes off.
-    keeps_progress: bool,
+    /// Whether tasks save checkpoints, and so lose nothing when an owner closes their host.
+    saves_checkpoints: bool,
+    /// The needs of some task that may not be copied, and so waits for its lease if its host is lost.
+    leased: Option<Arc<Needs>>,
     /// The time left for a frugal sweep, which calls up more hosts to keep to it.
     deadline: Option<Seconds>,
 }
@@ -239,6 +301,7 @@ struct DrawnGroup<'a> {
     spare_ratio: f64,
     /// The mean tasks' work that each slot loses when the host goes off.
     tasks_lost: f64,
+    saves_checkpoints: bool,
 }
 
 impl DrawnGroup<'_> {
@@ -247,7 +310,10 @@ impl DrawnGroup<'_> {
         let uptime = self.uptime_by(time);
         let spare = (self.path.spare_by(time) / uptime * self.spare_ratio).max(1e-9);
         let done = uptime / (self.all.computing * (1.0 / spare) + self.all.waiting);
-        let lost = self.path.outages().map_or(0.0, |it| it.onsets_by(time) as f64 * self.tasks_lost / self.all.tasks);
+        // A small task begins again elsewhere long before a host that was shut down is back with its checkpoint.
+        let losses =
+            self.path.outages().map(|it| if self.saves_checkpoints { it.losses_by(time) } else { it.onsets_by(time) });
+        let lost = losses.map_or(0.0, |losses| losses as f64 * self.tasks_lost / self.all.tasks);
         f64::from(self.group.slots) * (done - lost).max(done * LEAST_SHARE_KEPT)
     }
 
@@ -259,6 +325,39 @@ impl DrawnGroup<'_> {
     /// When the host next goes off, which is no later than `time` if it is off then.
     fn goes_off(&self, time: Seconds) -> Seconds {
         self.path.outages().and_then(|outages| outages.next(time)).map_or(Seconds(f64::INFINITY), |next| next.start)
+    }
+
+    /// The outage that lasts at that time or comes next, unless it is a closure or has begun already.
+    fn next_loss(&self, time: Seconds) -> Option<(Range<Seconds>, OutageKind)> {
+        let outages = self.path.outages()?;
+        let kind = outages.next_kind(time).filter(|&kind| kind != OutageKind::Closure)?;
+        Some((outages.next(time).filter(|outage| outage.start > Seconds::ZERO)?.clone(), kind))
+    }
+
+    /// The mean time of a task here without owners.
+    fn task_time(&self) -> Seconds {
+        (self.all.computing + self.all.waiting) * self.all.tasks.recip()
+    }
+
+    /// For a host that is out of reach when the others have run out of work: when the last of its tasks is free, and
+    /// how many of them come free together then. The pool has `all_slots`.
+    fn release(&self, needs: &Needs, drained: Seconds, all_slots: f64) -> Option<(Seconds, f64)> {
+        let (outage, kind) = self.next_loss(drained).filter(|(outage, _)| outage.start <= drained)?;
+        let SlotGroup { capacity, slots, .. } = *self.group;
+        // The host's queue was to last until the end, but for the time in which it was expected to be off.
+        let open_by = |time: Seconds| time * capacity.trend.as_ref().map_or(1.0, |trend| trend.open_share(time));
+        let planned = match kind {
+            OutageKind::Shutdown => (open_by(drained) - open_by(outage.start)).max(Seconds::ZERO),
+            _ => drained - outage.start,
+        };
+        // That end was sooner, as the host was to do its part.
+        let planned = planned * (1.0 - f64::from(slots) / all_slots);
+        let most = STANDBY_A_SLOT.min(STANDBY_A_HOST / slots as usize) as f64;
+        let queue = (planned + self.task_time()).min(self.task_time() * most);
+        let wait = leases::wait(needs, queue, capacity.lease);
+        let absence = outage.end - outage.start;
+        let together = queue / self.task_time().max(Seconds(1e-9)) * (1.0 - absence / wait) * f64::from(slots);
+        Some((outage.start + wait.min(absence), together.max(0.0)))
     }
 
     /// When a task that is `size` times the mean ends, on average over the jobs.
@@ -292,7 +391,10 @@ impl SharedWork {
             }
             drained = time_for(groups, before_the_last);
         }
-        // A host that is off holds none of the last tasks.
+        let releases =
+            self.leased.iter().flat_map(|needs| groups.iter().filter_map(|drawn| drawn.release(needs, drained, slots)));
+        let release = releases.max_by_key(|&(free, _)| free);
+        // A host that is off runs none of the last tasks.
         let groups = Vec::from_iter(groups.iter().filter(|drawn| drawn.goes_off(drained) > drained));
         let slots: f64 = groups.iter().map(|drawn| f64::from(drawn.group.slots)).sum();
         let times: Vec<Seconds> =
@@ -301,6 +403,9 @@ impl SharedWork {
             slots / groups.iter().zip(&times).map(|(drawn, time)| f64::from(drawn.group.slots) / time.0).sum::<f64>(),
         );
         let mut end = drained;
+        if let Some((free, together)) = release.filter(|_| slots > 0.0) {
+            end = end.max(free + usual * ((together / slots).max(1.0) / self.last.max(1e-9)));
+        }
         for (drawn, &time) in
             groups.iter().zip(&times).filter(|(_, time)| !self.avoids_slow_hosts || **time < usual * TOO_SLOW)
         {
@@ -318,12 +423,17 @@ impl SharedWork {
                     + drawn.all.waiting * (left / tasks);
                 // A task that is lost goes on or begins again on a host that is as fast as usual.
                 let lost_at = drawn.goes_off(drained);
-                let again = if self.keeps_progress { left } else { size };
+                let loss = drawn.next_loss(drained).filter(|_| lost_at < own);
+                let again = if self.saves_checkpoints && loss.is_none() { left } else { size };
+                let wait = loss.zip(self.leased.as_ref()).map(|((outage, _), needs)| {
+                    leases::wait(needs, drawn.task_time() * left, drawn.group.capacity.lease)
+                        .min(outage.end - outage.start)
+                });
                 let own = if lost_at < own { lost_at + usual * (again / self.last.max(1e-9)) } else { own };
-                end = end.max(if self.can_escape {
-                    own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9)))
-                } else {
-                    own
+                end = end.max(match wait {
+                    Some(wait) => own + wait,
+                    None if self.can_escape => own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9))),
+                    None => own,
                 });
             }
         }

@@ -31,6 +31,7 @@ use traffic::TrafficModel;
 
 use crate::engine::Engine;
 use crate::fairshare::Pace;
+use crate::leases::HeldTask;
 use crate::simulate::{Beliefs, Truth, World};
 
 const MOST_RUNS: usize = 2000;
@@ -69,6 +70,8 @@ pub struct Forecast {
     pub failures: Option<FailureOutlook>,
     /// About how much is sent and fetched in the time that is counted for transfers.
     pub moved: Bytes,
+    /// What other sweeps leave of the hosts, if they slow this one.
+    pub pace: Option<Pace>,
 }
 
 /// What takes time besides the tasks' costs, and is not known to an engine.
@@ -80,6 +83,8 @@ pub struct Overheads {
     pub usage_so_far: BTreeMap<ProgramId, ResourceUsage>,
     /// What other sweeps leave of the hosts, if that has been worked out already.
     pub pace: Option<Pace>,
+    /// The tasks that wait for hosts which are out of reach.
+    pub held: Vec<HeldTask>,
 }
 
 /// How a forecast was worked out.
@@ -151,23 +156,26 @@ pub fn forecast_from(
         return Err(NoForecast::NoHost);
     }
     let mut sources = BTreeMap::new();
+    let mut has_timeouts = false;
     for needs in needs() {
+        has_timeouts |= needs.timeout.is_some();
         sources.entry(needs.program).or_insert_with(|| input.costs.source(needs));
     }
     let costs = sources.into_values().flatten().collect();
     let running = engine.contending().filter(|attempt| !attempt.has_exited).count();
 
     let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
-    let failures = FailureModel::of(&engine, &overheads.failures, now);
-    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && !failures.takes_time());
+    let failures = FailureModel::of(&engine, &overheads.failures, has_timeouts, now);
+    let held = &overheads.held;
+    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && !failures.takes_time() && held.is_empty());
     let (MethodResult { mut distribution, method, mut moved }, load_alone) = match exact {
         Some(distribution) => (MethodResult { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
-            let estimate = sampled(&engine, load_forecasts, beliefs.clone(), &failures, now, options);
+            let estimate = sampled(&engine, load_forecasts, beliefs.clone(), &failures, held, now, options);
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
             let smaller = ForecastOptions { effort: options.effort / 4, ..options };
             let load_alone = (!beliefs.are_exact()).then(|| {
-                sampled(&engine, load_forecasts, beliefs.without_doubt(), &failures, now, smaller).distribution
+                sampled(&engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller).distribution
             });
             (estimate, load_alone)
         }
@@ -184,7 +192,17 @@ pub fn forecast_from(
         distribution = distribution.stretched(|time| pace.delay(time));
     }
     let failures = failures.outlook(options.seed);
-    Ok(Forecast { distribution, method, loads, costs, running, cost_share, failures, moved })
+    Ok(Forecast {
+        distribution,
+        method,
+        loads,
+        costs,
+        running,
+        cost_share,
+        failures,
+        moved,
+        pace: overheads.pace.clone(),
+    })
 }
 
 /// What one method gives.
@@ -206,6 +224,7 @@ fn sampled(
     load_forecasts: &PoolForecast,
     beliefs: Beliefs,
     failures: &FailureModel,
+    held: &[HeldTask],
     now: Seconds,
     options: ForecastOptions,
 ) -> MethodResult {
@@ -228,7 +247,7 @@ fn sampled(
         FEWEST_RUNS.. => Some(FINE_SHARE),
         _ => Some(COARSE_SHARE),
     };
-    if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, share, now)) {
+    if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, held, share, now)) {
         let runs = (options.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
         let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds) * failures.draw_load(seeds).work);
         let distribution = Distribution::of_samples(times.collect());
@@ -236,6 +255,7 @@ fn sampled(
     }
 
     let mut world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
+    world.held = held;
     let mut engine = engine.clone();
     // A graph may be planned again at any start, and other sweeps only at their last few.
     let starts = if input.workload.has_waits() { tasks } else { tasks.min(8 * slots) };

@@ -60,9 +60,9 @@ impl RunningForecast {
         let time = alone.distribution.quantile(Probability::P50).max(Seconds(1e-3));
         let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
         let Some(projection) = projection else { return (Ok(alone), demand) };
-        let stretched =
-            projection.pace_with(sweep, demand).map(|pace| alone.distribution.stretched(|time| pace.delay(time)));
-        (stretched.map(|distribution| Forecast { distribution, ..alone }).ok_or(NoForecast::Turn), demand)
+        let Some(pace) = projection.pace_with(sweep, demand) else { return (Err(NoForecast::Turn), demand) };
+        let distribution = alone.distribution.stretched(|time| pace.delay(time));
+        (Ok(Forecast { distribution, pace: Some(pace), ..alone }), demand)
     }
 }
 

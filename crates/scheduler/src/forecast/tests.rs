@@ -1,4 +1,4 @@
-use gleaner_model::{Certainty, HostId, Needs, ProgramId, ResourceUsage, Speed, SweepId, TaskId};
+use gleaner_model::{AttemptId, Certainty, HostId, Needs, ProgramId, ResourceUsage, Speed, SweepId, TaskId};
 
 use super::what_if::SweepModel;
 use super::*;
@@ -21,7 +21,7 @@ fn both_ways(model: &SweepModel) -> [Distribution; 2] {
     let load_forecasts = model.load_forecasts();
     let seeds = &mut Random::seed_from_u64(1);
     let beliefs = Beliefs::of(&model.workload, &model.costs, model.workload.tasks());
-    let fluid = Fluid::of(&engine, &beliefs, 0.1, Seconds::ZERO).unwrap();
+    let fluid = Fluid::of(&engine, &beliefs, &[], 0.1, Seconds::ZERO).unwrap();
     let drawn = Vec::from_iter((0..2000).map(|_| fluid.draw(&load_forecasts.draw(Seconds::HOUR, seeds), seeds)));
     let world = World::new(beliefs, &load_forecasts, &model.pool(), None);
     [drawn, (0..600).map(|_| world.draw(engine.clone(), seeds).finish().makespan).collect()]
@@ -249,7 +249,7 @@ fn attempts_that_have_outlasted_quick_failures_count_as_successes() {
     while let Some(attempt) = engine.poll_start(Seconds::ZERO) {
         engine.handle_progress(attempt.id, Seconds(5.0), Seconds(5.0), Seconds(5.0));
     }
-    let model = FailureModel::of(&engine, &failing([0, 4], [0, 0], 0.1).failures, Seconds(5.0));
+    let model = FailureModel::of(&engine, &failing([0, 4], [0, 0], 0.1).failures, false, Seconds(5.0));
     let outlook = model.outlook(0).unwrap();
     assert!(
         (outlook.attempts, outlook.failed) == (8, 4) && (outlook.expected_losses - 48.0).abs() < 4.0,
@@ -300,4 +300,19 @@ fn attempts_that_are_taken_over_count_with_their_progress() {
     let mut running = RunningForecast { sweep: SweepId(1), engine, projection: None, overheads, now: Seconds::ZERO };
     running.take_over(&[(0, 80.0), (1, 60.0)].map(|(task, done)| (TaskId::new(task), HostId::new(0), Seconds(done))));
     assert_median(&running.forecast(&model.load_forecasts(), OPTIONS).0.unwrap(), 40.0);
+}
+
+#[test]
+fn a_task_that_owners_have_stopped_is_expected_to_stay_so_for_as_long_again() {
+    let model = many(Scenario::on([host(2, 1.0, 0.0)]), 200, 10.0, Certainty::Exact).case("auto");
+    let mut engine = model.engine().unwrap().0;
+    assert!(engine.handle_start(AttemptId(0), TaskId::new(0), HostId::new(0), Seconds(-5004.0)));
+    engine.handle_progress(AttemptId(0), Seconds(4.0), Seconds(4.0), Seconds(-5000.0));
+    engine.handle_progress(AttemptId(0), Seconds(4.0), Seconds(5004.0), Seconds::ZERO);
+    for effort in [2000, 200_000] {
+        let options = ForecastOptions { effort, ..OPTIONS };
+        let made = forecast(engine.clone(), &model.load_forecasts(), Seconds::ZERO, options).unwrap();
+        assert_eq!(matches!(made.method, Method::Fluid { .. }), effort == 2000);
+        assert_eq!(made.distribution.quantile(Probability::P50).0.round(), 5006.0);
+    }
 }

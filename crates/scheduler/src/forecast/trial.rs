@@ -1,10 +1,12 @@
 //! A policy on trial: simulated runs of a sweep in full detail, each with its live forecast if that is wanted.
 
+use std::borrow::Cow;
+
 use gleaner_model::{Probability, Seconds};
 use gleaner_predict::{Distribution, Random};
 
 use super::what_if::SweepModel;
-use super::{ForecastOptions, forecast};
+use super::{ForecastOptions, Overheads, forecast_from};
 use crate::policies::{Policy, TooManyHosts};
 use crate::simulate::{Simulation, SimulationLog, World};
 
@@ -77,9 +79,9 @@ fn midway(simulation: &mut Simulation, model: &SweepModel, share: Probability) -
     if engine.tally().left == 0 {
         return None;
     }
-    let distribution =
-        forecast(simulation.engine_to_forecast(), &load_forecasts, made, ForecastOptions::live(model.config.seed))
-            .ok()?
-            .distribution;
+    let overheads = Overheads { held: simulation.held_tasks(), ..Overheads::default() };
+    let options = ForecastOptions::live(model.config.seed);
+    let rest = Cow::Owned(simulation.engine_to_forecast());
+    let distribution = forecast_from(rest, &load_forecasts, &overheads, made, options).ok()?.distribution;
     Some(Midway { made, done: engine.tally().done, distribution })
 }

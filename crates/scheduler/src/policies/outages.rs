@@ -65,7 +65,7 @@ pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
 /// A lower bound that holds where hosts close or go off: that for hosts which never do. A policy's own bound spreads
 /// such times evenly, so a plan that uses the stretches between them can beat it.
 pub(crate) fn bound_if_always_open(input: &PlanningInput, plan: &Plan, budget: SearchBudget) -> Seconds {
-    if !input.pool.usable().any(|(_, capacity)| capacity.has_hours()) {
+    if !input.pool.has_hours() {
         return plan.lower_bound;
     }
     let pool = Pool(input.pool.0.iter().map(|host| host.map(|it| it.while_open(plan.makespan()))).collect());

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gleaner_model::{
-    AttemptId, EndReason, FileId, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, Transfer, Work,
+    AttemptId, EndReason, FileId, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, TaskId, Transfer, Work,
 };
 use gleaner_predict::Random;
 use rand::{RngExt, SeedableRng};
 
+use super::lost_hosts::UncollectedCheckpoint;
 use super::process::{Process, Step};
 use super::{Event, SimulatedAttempt, SimulatedOutcome, Simulation};
 use crate::engine::{Attempt, Engine, TIME_TO_MOVE};
@@ -73,6 +74,7 @@ impl Simulation<'_> {
     /// Takes up an attempt. `done` is the idle seconds that it has done, if it is under way already.
     pub(super) fn stage(&mut self, attempt: Attempt, done: Option<Seconds>) {
         let Attempt { id, task, host, head_start, .. } = attempt;
+        self.give_up_checkpoint(task);
         let Some(machine) = &self.machines[host.index()] else {
             self.engine.handle_end(id, EndReason::Lost, self.origin + self.now);
             return;
@@ -140,22 +142,42 @@ impl Simulation<'_> {
     }
 
     pub(super) fn end(&mut self, id: AttemptId, reason: EndReason) {
-        let Some((process, machine)) = self
-            .processes
-            .get(&id)
-            .and_then(|process| Some((process, self.machines[process.attempt.host.index()].as_mut()?)))
-        else {
-            return;
-        };
+        if reason == EndReason::Checkpointed
+            && let Some((task, saved)) = self.checkpoint_of(id)
+        {
+            self.engine.handle_checkpoint(task, saved);
+        }
+        if let Some((attempt, work)) = self.close(id, reason) {
+            self.log.note(attempt, work, self.now);
+        }
+    }
+
+    /// Ends an attempt that saves a checkpoint as its host is shut down.
+    pub(super) fn end_leaving_checkpoint(&mut self, id: AttemptId) {
+        if let Some((_, saved)) = self.checkpoint_of(id)
+            && let Some((attempt, work)) = self.close(id, EndReason::Lost)
+        {
+            self.leave_checkpoint(UncollectedCheckpoint { saved, attempt, work });
+        }
+    }
+
+    /// The attempt's task, and the work that it would save now.
+    fn checkpoint_of(&mut self, id: AttemptId) -> Option<(TaskId, Work)> {
+        let process = self.processes.get(&id)?;
+        let machine = self.machines[process.attempt.host.index()].as_mut()?;
+        Some((process.attempt.task, Work(process.done_by(machine, self.now).0 * machine.capacity.speed.0)))
+    }
+
+    /// Removes the attempt's process and tells the engine. Returns the attempt for the log, with its work.
+    fn close(&mut self, id: AttemptId, reason: EndReason) -> Option<(SimulatedAttempt, Work)> {
+        let process = self.processes.get(&id)?;
+        let machine = self.machines[process.attempt.host.index()].as_mut()?;
         let Attempt { task, host, slot, head_start, is_duplicate, .. } = process.attempt;
         let work = process.work(machine, self.now);
         let start = process.began.min(self.now);
         let end = if let Step::Fetching(exited) = process.step { exited } else { self.now };
         let idle = (process.took.idle - head_start).max(Seconds::ZERO);
         let usage = self.world.detail.as_ref().map(|_| ResourceUsage { idle, ..process.took });
-        if reason == EndReason::Checkpointed {
-            self.engine.handle_checkpoint(task, Work(process.done_by(machine, self.now).0 * machine.capacity.speed.0));
-        }
         self.change_step(id, Step::Staging);
         self.processes.remove(&id);
         self.waiting.remove(&id);
@@ -176,7 +198,7 @@ impl Simulation<'_> {
                 reason.into()
             }
         };
-        self.log.note(SimulatedAttempt { task, host, slot, start, end, outcome }, work, self.now);
+        Some((SimulatedAttempt { task, host, slot, start, end, outcome }, work))
     }
 }
 

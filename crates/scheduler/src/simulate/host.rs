@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gleaner_model::Seconds;
-use gleaner_predict::{Capacity, LoadForecast, LoadPath, Presence, Random};
+use gleaner_predict::{Capacity, LoadForecast, LoadPath, OutageKind, Presence, Random};
 use rand::SeedableRng;
 
 use super::cpu_path::CpuPath;
@@ -78,6 +78,21 @@ impl<'a> VirtualHost<'a> {
             Load::Recorded(recording) => recording.next_outage(now),
             Load::Drawn(path, _) => path.outages()?.next(now).cloned(),
         }
+    }
+
+    /// How a host that is down has gone off.
+    pub(super) fn outage_kind(&self, now: Seconds) -> OutageKind {
+        let kind = match &self.load {
+            Load::Recorded(recording) => recording.next_outage_kind(now),
+            Load::Drawn(path, _) => path.outages().and_then(|outages| outages.next_kind(now)),
+        };
+        kind.filter(|_| !self.has_failed).unwrap_or(OutageKind::Crash)
+    }
+
+    /// Gives a drawn host the expected hours that it would have now, if it were up. Returns false if it has none.
+    pub(super) fn renew_hours(&mut self, now: Seconds) -> bool {
+        self.hours_made = None;
+        self.renew_outlook(now).is_some()
     }
 
     /// Whether the host is off, and its capacity says when it should be back.

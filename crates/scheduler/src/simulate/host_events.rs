@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use gleaner_model::{AttemptId, EndReason, HostId, Seconds};
-use gleaner_predict::Random;
+use gleaner_predict::{OutageKind, Random};
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 
@@ -90,22 +90,47 @@ impl Simulation<'_> {
     fn report_presence(&mut self, host: HostId) {
         let Some(machine) = &mut self.machines[host.index()] else { return };
         let is_down = machine.is_off || machine.has_failed;
-        // A host that is switched off tells its agent, which has tasks save their checkpoints.
-        let has_warning = !machine.has_failed;
-        machine.is_down = is_down;
-        self.engine.handle_host(host, (!is_down).then_some(machine.capacity), self.origin + self.now);
-        if !is_down {
+        if is_down {
+            if !machine.is_down {
+                self.lose_host(host);
+            }
             return;
         }
+        let was_down = std::mem::replace(&mut machine.is_down, false);
+        self.engine.handle_host(host, Some(machine.capacity), self.origin + self.now);
+        if was_down {
+            self.regain_host(host);
+        }
+    }
+
+    /// Takes a host that has just gone off from the engine, and ends its attempts.
+    fn lose_host(&mut self, host: HostId) {
+        let now = self.origin + self.now;
+        let Some(machine) = &mut self.machines[host.index()] else { return };
+        machine.is_down = true;
+        let kind = machine.outage_kind(self.now);
+        // What a host holds that is off from the start is known, and is in the world's `held`.
+        let keeps_tasks = kind != OutageKind::Closure && self.now > Seconds::ZERO;
+        // A lease counts the night that is about to begin, so it needs what would be expected at this hour.
+        if keeps_tasks && kind == OutageKind::Shutdown && machine.renew_hours(self.now) {
+            self.engine.handle_host(host, Some(machine.capacity), now);
+        }
+        let held = if keeps_tasks { self.tasks_leased_to(host) } else { Vec::new() };
+        // Tasks on standby are held first, which saves placing them on other hosts.
+        self.hold(&held);
+        self.engine.handle_host(host, None, now);
         let workload = self.engine.planning_input().workload;
         let ending = self.processes.values().filter(|process| process.attempt.host == host).map(|process| {
-            let saves =
-                has_warning && process.step == Step::Running && workload.demand(process.attempt.task).needs.may_move;
-            (process.attempt.id, if saves { EndReason::Checkpointed } else { EndReason::Lost })
+            (process.attempt.id, process.step == Step::Running && workload.demand(process.attempt.task).needs.may_move)
         });
-        for (id, reason) in Vec::from_iter(ending) {
-            self.end(id, reason);
+        for (id, saves) in Vec::from_iter(ending) {
+            match kind {
+                OutageKind::Closure if saves => self.end(id, EndReason::Checkpointed),
+                OutageKind::Shutdown if saves => self.end_leaving_checkpoint(id),
+                _ => self.end(id, EndReason::Lost),
+            }
         }
+        self.hold(&held);
         self.lose_disk_of(host);
     }
 

@@ -1,13 +1,15 @@
 //! A discrete-event simulation: virtual hosts and virtual time round the real engine.
 //!
 //! A [`World`] holds what is known and the laws of what is not, and draws a [`Simulation`] from them. Start at
-//! [`Simulation::run_until`]. `attempts.rs` has an attempt's life, and `host_events.rs` has what happens to hosts.
+//! [`Simulation::run_until`]. `attempts.rs` has an attempt's life, `host_events.rs` has what happens to hosts, and
+//! `lost_hosts.rs` what those take with them.
 
 mod attempts;
 mod cpu_path;
 mod host;
 mod host_events;
 mod log;
+mod lost_hosts;
 mod process;
 mod trace_replay;
 mod truth;
@@ -17,10 +19,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 pub(crate) use attempts::{FailureOdds, TaskFailures};
-use gleaner_model::{AttemptId, EndReason, HostId, Seconds, Transfer};
+use gleaner_model::{AttemptId, EndReason, HostId, Seconds, TaskId, Transfer};
 use gleaner_predict::{CapacityEstimate, PoolForecast, Random};
 use host::VirtualHost;
 pub use log::{SimulatedAttempt, SimulatedOutcome, SimulationLog};
+use lost_hosts::LostHosts;
 use process::{Process, Step};
 pub use trace_replay::TraceReplay;
 pub use truth::Beliefs;
@@ -46,6 +49,7 @@ pub struct Simulation<'a> {
     waiting: BTreeSet<AttemptId>,
     /// Each host's failures have their own draws.
     failure_draws: Vec<Random>,
+    lost_hosts: LostHosts,
     log: SimulationLog,
 }
 
@@ -61,6 +65,8 @@ enum Event {
     FailureOrRecovery(HostId),
     /// An outage of a host begins or ends, or it is time to tell the engine anew when to expect one.
     Outage(HostId),
+    /// A task need no longer wait for a host that is out of reach.
+    LeaseEnd(TaskId),
     /// A row of a trace ends.
     Row(HostId),
     /// The agents report.
@@ -87,6 +93,7 @@ impl<'a> Simulation<'a> {
             world,
             waiting: BTreeSet::new(),
             failure_draws: Vec::new(),
+            lost_hosts: LostHosts::default(),
             log: SimulationLog::default(),
         };
         simulation.set_clocks(seeds);
@@ -97,6 +104,7 @@ impl<'a> Simulation<'a> {
         for host in (0..simulation.machines.len()).map(HostId::new) {
             simulation.follow_outages(host);
         }
+        simulation.hold(world.held);
         simulation
     }
 
@@ -110,7 +118,8 @@ impl<'a> Simulation<'a> {
         self.truth.clone()
     }
 
-    /// A copy of the engine to forecast with. It counts on the hosts that are off, as their forecasts say when they return.
+    /// A copy of the engine to forecast with. It counts on the hosts that are off, as their forecasts say when they return,
+    /// and holds none of the [`held_tasks`](Self::held_tasks).
     pub fn engine_to_forecast(&self) -> Engine {
         let mut engine = self.engine.clone();
         for (host, machine) in self.machines.iter().enumerate() {
@@ -118,6 +127,7 @@ impl<'a> Simulation<'a> {
                 engine.handle_host(HostId::new(host), Some(machine.capacity), self.origin + self.now);
             }
         }
+        engine.handle_release(self.held_tasks().iter().map(|held| held.task).collect(), self.origin + self.now);
         engine
     }
 
@@ -202,6 +212,7 @@ impl<'a> Simulation<'a> {
             }
             Event::FailureOrRecovery(host) => self.fail_or_recover(host),
             Event::Outage(host) => self.follow_outages(host),
+            Event::LeaseEnd(task) => self.end_lease(task, time),
             Event::Row(host) => self.read_row(host),
             Event::Watch => self.watch_and_wait(),
         }

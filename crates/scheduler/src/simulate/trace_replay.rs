@@ -3,8 +3,10 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use gleaner_model::{History, Host, Moment, Sample, Seconds, Span};
-use gleaner_predict::{CapacityEstimate, CapacityEstimator, CoreSharing, LoadPath, Presence, latest, open_time};
+use gleaner_model::{History, Host, Moment, Outage, OutageCause, Sample, Seconds, Span};
+use gleaner_predict::{
+    CapacityEstimate, CapacityEstimator, CoreSharing, LoadPath, OutageKind, Presence, latest, open_time,
+};
 
 /// Rows that are no further apart follow each other.
 const ROUNDING: Seconds = Seconds(1e-3);
@@ -65,9 +67,19 @@ impl<'a> TraceReplay<'a> {
 
     /// The first outage that ends after `now`.
     pub(super) fn next_outage(&self, now: Seconds) -> Option<Range<Seconds>> {
-        let outages = &self.trace.outages;
-        let Span { start, end } = outages.get(outages.partition_point(|it| it.span.end - self.start <= now))?.span;
+        let Span { start, end } = self.outage_after(now)?.span;
         Some(start - self.start..end - self.start)
+    }
+
+    /// The kind of that outage. A trace cannot show a crash, so its host is taken to be shut down in order.
+    pub(super) fn next_outage_kind(&self, now: Seconds) -> Option<OutageKind> {
+        let is_closure = self.outage_after(now)?.cause == OutageCause::Closed;
+        Some(if is_closure { OutageKind::Closure } else { OutageKind::Shutdown })
+    }
+
+    fn outage_after(&self, now: Seconds) -> Option<&Outage> {
+        let outages = &self.trace.outages;
+        outages.get(outages.partition_point(|it| it.span.end - self.start <= now))
     }
 
     /// When the first row after `now` ends.

@@ -9,6 +9,7 @@ use super::trace_replay::TraceReplay;
 use super::truth::{Beliefs, Truth};
 use super::{Simulation, TaskFailures};
 use crate::engine::Engine;
+use crate::leases::HeldTask;
 
 /// Pieces into which a typical task's time is cut, in a close look and in a quick one.
 const FINE: f64 = 8.0;
@@ -22,6 +23,8 @@ pub struct World<'a> {
     /// `None` for a quick replay, in which the engine learns nothing and hears only what it asks for.
     pub(super) detail: Option<Detail<'a>>,
     pub(crate) task_failures: TaskFailures,
+    /// The tasks that wait for a host from the start.
+    pub(crate) held: &'a [HeldTask],
 }
 
 pub struct Detail<'a> {
@@ -52,6 +55,7 @@ impl<'a> World<'a> {
             load_forecasts,
             detail,
             task_failures: TaskFailures::default(),
+            held: &[],
         }
     }
 

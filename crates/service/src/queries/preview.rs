@@ -7,11 +7,11 @@ use gleaner_api::documents::{Origin, SweepState, SweepStatus};
 use gleaner_model::{
     Bytes, Environment, Host, HostId, HostSelection, Moment, Plan, Probability, Seconds, SweepId, TaskId,
 };
-use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool, Presence};
+use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool, Presence, SharedMachines};
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::fairshare::Projection;
 use gleaner_scheduler::forecast::what_if::{SweepModel, WhatIf};
-use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast, forecast_from};
+use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, Overheads, RunningForecast, forecast_from};
 use gleaner_scheduler::policies::PlanningInput;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep, SweepSource};
@@ -29,6 +29,7 @@ use crate::provenance::{CheckContext, HostInspector, Purpose, RemainingWork, Rer
 use crate::submit::intake::no_tasks;
 use crate::submit::origin::SubmittedSource;
 use crate::submit::version::LoadedSweep;
+use crate::sweeps::hosts::same_machine;
 use crate::sweeps::matching::{advice, attributes, match_table, with_matches};
 use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::past_costs;
@@ -106,7 +107,24 @@ pub async fn visit_undescribed(
     };
     warnings.extend(hosts.iter().zip(&findings).filter_map(left_out));
     let mut findings = findings.into_iter();
-    (sweep.hosts.iter().map(|host| if needs_visit(host) { findings.next() } else { None }).collect(), warnings)
+    let findings =
+        Vec::from_iter(sweep.hosts.iter().map(|host| if needs_visit(host) { findings.next() } else { None }));
+    let measured = |host: usize| Some(&findings[host].as_ref()?.as_ref().ok()?.measured);
+    let machines = shared_machines(sweep, measured);
+    warnings.extend(sweep.hosts.iter().enumerate().filter_map(|(index, host)| {
+        let cores = measured(index)?.machine.cores;
+        let first = machines.crowded_by(HostId::new(index), cores).filter(|first| first.index() < index)?;
+        Some(Problem::new(same_machine([&sweep.hosts[first.index()].name, &host.name], cores)))
+    }));
+    (findings, warnings)
+}
+
+fn shared_machines<'a>(sweep: &Sweep, measured: impl Fn(usize) -> Option<&'a Measured>) -> SharedMachines {
+    let mut machines = SharedMachines::default();
+    for (index, host) in sweep.hosts.iter().enumerate() {
+        machines.note(HostId::new(index), host, measured(index));
+    }
+    machines
 }
 
 impl SweepPreview {
@@ -140,8 +158,10 @@ impl SweepPreview {
             host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))
         };
         let absences = Vec::from_iter(sweep.hosts.iter().enumerate().map(absence));
+        let machines = shared_machines(&sweep, measured);
         let estimate = |(index, host): (usize, &Host)| {
             let mut estimator = CapacityEstimator::new(guests, strategy.model);
+            estimator.set_other_slots(machines.other_slots(HostId::new(index)));
             match &returning[index] {
                 Some(measured) => Some(estimator.estimate_as(host, Some(measured), Some(Presence::Down), at)),
                 None => absences[index].is_none().then(|| estimator.estimate(host, measured(index), at)),
@@ -254,18 +274,12 @@ impl SweepPreview {
         }
     }
 
-    /// The forecasts under other choices. In each, other sweeps leave this one the same share of its hosts.
-    pub fn what_if(&self, planned: &PlannedSweep, confidence: Probability) -> Option<WhatIf> {
-        let options = self.forecast_options();
+    /// The forecasts under other choices. In each, other sweeps leave this one the share of its hosts that they do in
+    /// its own `forecast`.
+    pub fn what_if(&self, forecast: &Forecast, confidence: Probability) -> Option<WhatIf> {
         let mut model = self.model.clone();
-        if let Some(running) = self.among_others(planned)
-            && let Some(projection) = running.projection.clone()
-        {
-            let sweep = running.sweep;
-            let (_, demand) = running.forecast(&model.load_forecasts(), options);
-            model.overheads.pace = Some(projection.pace_with(sweep, demand)?);
-        }
-        model.what_if(confidence, options)
+        model.overheads.pace.clone_from(&forecast.pace);
+        model.what_if(confidence, self.forecast_options())
     }
 
     /// The sweep with its running attempts and its rivals. `None` if it has neither.
@@ -397,7 +411,8 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
         costs: running.engine.planning_input().costs.clone(),
         hosts: live.hosts().iter().map(|(_, host)| host.estimate_to_forecast().cloned()).collect(),
         config: strategy.scheduler_config(at),
-        overheads: running.overheads.clone(),
+        // The model numbers its tasks anew, and is for other choices of hosts and times.
+        overheads: Overheads { held: Vec::new(), ..running.overheads.clone() },
     };
     let absences = live.hosts().iter().map(|(host, _)| live.hosts().problem(host, view.workers, view.cx)).collect();
     Some(SweepPreview {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gleaner_api::documents::{Selection, Submission};
 use gleaner_model::{Environment, Host, HostId, Needs, Seconds, SweepId, TaskId};
 use gleaner_scheduler::dispatch::{Newcomer, Stage, WorkerId};
+use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::forecast::NoForecast;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep};
@@ -144,32 +145,9 @@ impl Candidate {
 
     /// Adds to the preview the other sweeps' claims, and the attempts and troubles of the sweep that it would join.
     fn place_among_live_sweeps(self, mut preview: SweepPreview, view: &View) -> SweepPreview {
-        let demand = |id| view.sweeps.demand_left(id, view.cx);
         let workers = workers_of(&self.loaded.sweep, view);
-        let hosts = workers.iter().zip(&preview.model.hosts);
-        let newcomer = Newcomer {
-            id: self.joined.map_or(UNSUBMITTED, |joined| joined.id),
-            policy: self.settings.terms.clone(),
-            hosts: hosts.filter_map(|(&worker, host)| Some((worker, host.as_ref()?.capacity.slots))).collect(),
-            wait: self.rival.and_then(demand).map_or(Seconds::ZERO, |demand| demand.time),
-        };
-        let rivals = newcomer.hosts.iter().filter_map(|&(worker, _)| worker);
-        let rivals = BTreeSet::from_iter(rivals.flat_map(|worker| view.dispatcher.rivals(newcomer.id, worker)));
-        let mut counted = Vec::from_iter(rivals_in_words(view, &rivals));
-        counted.extend(
-            self.rival.map(|id| format!("the wait for {}, which has some of its tasks", view.sweeps.name_of(id))),
-        );
-        let projection = view.dispatcher.projection_for(&newcomer, demand, view.cx.clock());
-        if projection.is_some() && counted.is_empty() {
-            counted.push("limits and reservations".into());
-        }
-        let mut company = Company {
-            id: newcomer.id,
-            projection,
-            running: Vec::new(),
-            obstacle: self.rival.filter(|&rival| demand(rival).is_none()).map(|_| NoForecast::Turn),
-            hindrances: (!counted.is_empty()).then(|| counted.join(" and ")),
-        };
+        let id = self.joined.map_or(UNSUBMITTED, |joined| joined.id);
+        let mut company = company(&preview, &workers, (id, self.settings.terms.clone()), self.rival, view);
         if let Some(Joined { id, has_same_tasks, .. }) = self.joined
             && let Some(live) = view.sweeps.get(id)
         {
@@ -203,6 +181,45 @@ impl Candidate {
             Some((TaskId::new(position), *hosts.get(&assignment.worker)?, done.max(Seconds::ZERO)))
         });
         placed.collect()
+    }
+}
+
+/// Adds the live sweeps' claims to the preview of a sweep that would join none of them.
+pub(super) fn beside_live_sweeps(preview: SweepPreview, policy: SharePolicy, view: &View) -> SweepPreview {
+    let company = company(&preview, &workers_of(&preview.sweep, view), (UNSUBMITTED, policy), None, view);
+    preview.among(company)
+}
+
+/// What the live sweeps would mean for the previewed one, with that id and policy. It would wait for the `rival`.
+fn company(
+    preview: &SweepPreview,
+    workers: &[Option<WorkerId>],
+    (id, policy): (SweepId, SharePolicy),
+    rival: Option<SweepId>,
+    view: &View,
+) -> Company {
+    let demand = |id| view.sweeps.demand_left(id, view.cx);
+    let hosts = workers.iter().zip(&preview.model.hosts);
+    let newcomer = Newcomer {
+        id,
+        policy,
+        hosts: hosts.filter_map(|(&worker, host)| Some((worker, host.as_ref()?.capacity.slots))).collect(),
+        wait: rival.and_then(demand).map_or(Seconds::ZERO, |demand| demand.time),
+    };
+    let rivals = newcomer.hosts.iter().filter_map(|&(worker, _)| worker);
+    let rivals = BTreeSet::from_iter(rivals.flat_map(|worker| view.dispatcher.rivals(newcomer.id, worker)));
+    let mut counted = Vec::from_iter(rivals_in_words(view, &rivals));
+    counted.extend(rival.map(|id| format!("the wait for {}, which has some of its tasks", view.sweeps.name_of(id))));
+    let projection = view.dispatcher.projection_for(&newcomer, demand, view.cx.clock());
+    if projection.is_some() && counted.is_empty() {
+        counted.push("limits and reservations".into());
+    }
+    Company {
+        id: newcomer.id,
+        projection,
+        running: Vec::new(),
+        obstacle: rival.filter(|&rival| demand(rival).is_none()).map(|_| NoForecast::Turn),
+        hindrances: (!counted.is_empty()).then(|| counted.join(" and ")),
     }
 }
 

@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_api::documents::HostState;
+use gleaner_api::documents::{HostState, count};
 use gleaner_model::{
     Access, AttemptId, Attributes, Bytes, FileId, HostId, Link, Moment, Platform, Seconds, Storage, SweepId,
     TaskFolder, Work,
 };
-use gleaner_predict::{CapacityEstimate, CapacityEstimator, Presence};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator, Presence, SharedMachines};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::{Connection, RequestError, Workspace};
@@ -44,6 +44,9 @@ pub(crate) struct SweepHosts {
     needs_load: bool,
     /// Indexed by `HostId`. Empty for a sweep that had nothing to do from the start.
     hosts: Vec<HostUse>,
+    machines: SharedMachines,
+    /// The hosts that the user has been told are the same machine as another.
+    reported_as_shared: BTreeSet<HostId>,
     links: MeasuredLinks,
 }
 
@@ -173,6 +176,8 @@ impl SweepHosts {
             sweep_name: record.name.clone(),
             needs_load: is_worth_a_probe(&version) || !strategy.policy.mode.uses_late_hosts(),
             hosts: hosts.collect(),
+            machines: SharedMachines::default(),
+            reported_as_shared: BTreeSet::new(),
             links: version.links.clone(),
             version,
         }
@@ -345,6 +350,8 @@ impl SweepHosts {
             && worker.can_be_planned_for()
             && !matches!(state, HostState::Unusable | HostState::Drained)
             && !(self.needs_load && worker.awaits_load() && !description.is_described());
+        let affected = self.machines.note(id, description, worker.measured().filter(|_| is_usable));
+        host.estimator.set_other_slots(self.machines.other_slots(id));
         host.estimate = is_usable.then(|| host.estimator.estimate(description, worker.measured(), now()));
         let away =
             worker.measured_before_outage().filter(|_| !matches!(state, HostState::Unusable | HostState::Drained));
@@ -353,6 +360,21 @@ impl SweepHosts {
         let capacity = host.estimate.as_ref().map(|estimate| estimate.capacity);
         cx.dispatcher.handle_host(self.version.id, id, capacity, cx.clock());
         self.report_change(id, state, problem, cx);
+        if let Some(measured) = worker.measured().filter(|_| !affected.is_empty()) {
+            self.report_shared_machine(id, measured.machine.cores, cx);
+        }
+        for other in affected {
+            self.refresh(other, workers, cx);
+        }
+    }
+
+    fn report_shared_machine(&mut self, id: HostId, cores: u32, cx: &mut Context) {
+        if let Some(other) = self.machines.crowded_by(id, cores)
+            && self.reported_as_shared.insert(id)
+        {
+            self.reported_as_shared.insert(other);
+            cx.journal.note(self.version.id, same_machine([other, id].map(|host| self.name(host)), cores));
+        }
     }
 
     fn report_change(&mut self, id: HostId, state: HostState, problem: Option<String>, cx: &mut Context) {
@@ -530,6 +552,12 @@ async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -
     let listing = if version.plans_inputs() { list_cache(connection, &workspace).await? } else { Vec::new() };
     let environments = Ok(BuiltEnvironments::default());
     Ok(Admitted { cached: version.inputs_among(&listing), workspace, missing_programs, gpu_lists, environments })
+}
+
+/// Tells the user of two hosts that have more slots than their one machine has CPUs.
+pub(crate) fn same_machine([one, other]: [&str; 2], cores: u32) -> String {
+    let cpus = count(cores as usize, "CPU");
+    format!("{one} and {other} are the same machine, so their tasks share its {cpus}; the forecast allows for that")
 }
 
 fn not_installed(programs: &[String]) -> String {

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use gleaner_model::{GpuSet, HostId, MatchTable, SweepId};
 use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::fairshare::SlotDemand;
-use gleaner_scheduler::forecast::RunningForecast;
+use gleaner_scheduler::forecast::{Overheads, RunningForecast};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_transport::{Connection, RequestError};
 
@@ -34,6 +34,7 @@ use crate::context::Context;
 use crate::data::publish::Publisher;
 use crate::submit::reopen::start_waiting_sweep;
 use crate::workers::Workers;
+use crate::workers::worker::Worker;
 
 #[derive(Default)]
 pub(crate) struct LiveSweeps {
@@ -108,8 +109,20 @@ impl LiveSweeps {
         Some(Publisher::new(self.get(id)?.record(), identities, cx.store().clone()))
     }
 
-    /// Configures a worker to suit all the sweeps that use it.
+    /// Configures a worker to suit all the sweeps that use it, and tells others on its machine if its slots are news.
     pub(crate) fn configure_worker(&self, id: WorkerId, workers: &mut Workers, cx: &mut Context) {
+        let slots_beside =
+            |id, workers: &Workers| workers.on_machine_of(id).map(Worker::slots).fold(0, u32::saturating_add);
+        self.configure_with(id, slots_beside(id, workers), workers, cx);
+        let all = slots_beside(id, workers).saturating_add(workers.get(id).map_or(0, Worker::slots));
+        let others = workers.on_machine_of(id).map(|other| (other, all.saturating_sub(other.slots())));
+        let outdated = others.filter(|&(other, slots)| other.slots() > 0 && other.other_slots() != slots);
+        for (other, slots) in Vec::from_iter(outdated.map(|(other, slots)| (other.id(), slots))) {
+            self.configure_with(other, slots, workers, cx);
+        }
+    }
+
+    fn configure_with(&self, id: WorkerId, other_slots: u32, workers: &mut Workers, cx: &mut Context) {
         let mut descriptions = Vec::new();
         let mut gpus = GpuSet::default();
         for (sweep, host) in workers.users_of(id) {
@@ -122,7 +135,7 @@ impl LiveSweeps {
             }
         }
         if let Some(worker) = workers.get_mut(id) {
-            worker.configure(&descriptions, gpus, cx);
+            worker.configure(&descriptions, gpus, other_slots, cx);
         }
     }
 
@@ -204,7 +217,9 @@ impl LiveSweeps {
                 running.engine.handle_host(id, Some(estimate.capacity), running.now);
             }
         }
-        Some(RunningForecast { overheads: self.get(id)?.overheads(running.engine.states()), ..running })
+        running.overheads =
+            Overheads { held: running.overheads.held, ..self.get(id)?.overheads(running.engine.states()) };
+        Some(running)
     }
 
     /// What a sweep still needs of its hosts, by its latest forecast.

@@ -82,6 +82,12 @@ impl Workers {
         self.workers.values_mut()
     }
 
+    /// The other workers in use that are on this one's machine.
+    pub(crate) fn on_machine_of(&self, id: WorkerId) -> impl Iterator<Item = &Worker> {
+        let machine = self.get(id).and_then(Worker::machine_id);
+        self.iter().filter(move |other| machine.is_some() && other.id() != id && other.machine_id() == machine)
+    }
+
     pub(crate) fn ids(&self) -> Vec<WorkerId> {
         self.workers.keys().copied().collect()
     }

@@ -2,7 +2,8 @@
 //!
 //! A host that does not answer may be off, or the submitter may be asleep or off the network. So silence counts only
 //! while a *witness*, which is another remote host, is heard without a break, or if the host turns out to have been
-//! started just before it answered again. Time is an argument here, and each method returns what is to be stored.
+//! started just before it answered again, or to have slept. Time is an argument here, and each method returns what is
+//! to be stored.
 
 use gleaner_model::{History, Moment, Outage, OutageCause, Seconds, Span};
 
@@ -26,6 +27,10 @@ pub(super) struct OutageRecorder {
     /// From when on a closure by the host's owner has yet to be stored.
     closed_since: Option<Moment>,
     absence: Option<Absence>,
+    /// When the host was last heard before its present absence or connection.
+    last_word: Option<Moment>,
+    /// For how long the host had been suspended since it was started, at its latest connection.
+    time_asleep: Option<Seconds>,
 }
 
 /// A time in which the host is wanted, and is not connected.
@@ -60,6 +65,7 @@ impl OutageRecorder {
     pub(super) fn note_disconnection(&mut self, now: Moment) -> Option<Outage> {
         let closure = self.end_closure();
         if let Some(heard) = self.heard.take() {
+            self.last_word = Some(heard.end);
             let since = if now - heard.end <= LONGEST_PAUSE { heard.end } else { now };
             self.absence = Some(Absence::since(since, now));
         }
@@ -80,6 +86,22 @@ impl OutageRecorder {
     /// A try has failed for a reason that is the user's to mend, such as a refused key.
     pub(super) fn note_refusal(&mut self) {
         self.absence = None;
+    }
+
+    /// The host is connected, and has been suspended for so long since it was `booted`. This comes before
+    /// `note_connection`.
+    ///
+    /// Its clocks say for how long it slept since the last connection, but not when. It is taken to have fallen asleep
+    /// as it fell silent, if the service was trying to reach it from then on, or if it slept for all of the silence.
+    pub(super) fn note_sleep(&mut self, booted: Moment, time_asleep: Seconds, now: Moment) -> Option<Outage> {
+        let slept = time_asleep - self.time_asleep.replace(time_asleep)?;
+        let start = self.last_word.filter(|&last_word| booted < last_word && slept > LONGEST_SILENCE)?;
+        let was_watched = self
+            .absence
+            .as_ref()
+            .is_some_and(|absence| absence.tried.start <= start && now - absence.tried.end <= LONGEST_PAUSE);
+        let span = Span { start, end: start + slept.min(now - start) };
+        (was_watched || now - span.end <= LONGEST_PAUSE).then(|| Outage::down(span))
     }
 
     /// The host is connected. `booted` is when it was last started, if it says.
@@ -179,6 +201,27 @@ mod tests {
         let outages = absence(&[1011, 1100, 9001, 9100, 9200, 9300], 0, witness);
         assert_eq!(Vec::from_iter(outages.iter().map(|outage| outage.span)), [span(1000, 1100), span(9001, 9300)]);
         assert_eq!(absence(&[1011, 9001], 8900, |_| None), []);
+    }
+
+    #[test]
+    fn a_lone_host_that_has_slept_was_down_for_as_long_as_its_clocks_say() {
+        let sleep = |tries: &[u32], back: f64, booted: f64, slept: f64| {
+            let mut recorder = OutageRecorder::default();
+            assert_eq!(recorder.note_sleep(Moment(0.0), Seconds(700.0), Moment(1000.0)), None, "nobody knows when");
+            recorder.note_connection(Some(Moment(0.0)), &[], Moment(1000.0));
+            recorder.note_disconnection(Moment(1010.0));
+            for &at in tries {
+                recorder.note_failure(&[], Moment(at.into()));
+            }
+            recorder.note_sleep(Moment(booted), Seconds(700.0 + slept), Moment(back))
+        };
+        assert_eq!(sleep(&TRIES, 1700.0, 0.0, 650.0), Some(Outage::down(span(1000, 1650))));
+        assert_eq!(sleep(&TRIES, 1700.0, 0.0, 200.0), Some(Outage::down(span(1000, 1200))));
+        assert_eq!(sleep(&TRIES, 1700.0, 0.0, 0.0), None, "only its network was gone");
+        assert_eq!(sleep(&TRIES, 1700.0, 1100.0, 100.0), None, "its clocks have begun anew");
+        // The submitter slept too.
+        assert_eq!(sleep(&[], 50_000.0, 0.0, 48_900.0), Some(Outage::down(span(1000, 49_900))));
+        assert_eq!(sleep(&[], 50_000.0, 0.0, 3600.0), None);
     }
 
     #[test]

@@ -22,7 +22,6 @@ use crate::workers::load_recorder::{LoadRecorder, booted};
 use crate::workers::outage_recorder::OutageRecorder;
 use crate::workers::supervisor::Target;
 
-const USUAL_LEASE: Seconds = Seconds::DAY;
 /// An agent is told its hours as times from now, so it is configured again this often.
 const CONFIG_LASTS: Seconds = Seconds(600.0);
 const FURTHEST_HOURS: Seconds = Seconds(60.0 * Seconds::DAY.0);
@@ -66,8 +65,9 @@ struct Online {
     allocation: Option<Allocation>,
     /// The agent has reported its host's load in this session.
     has_load: bool,
-    /// The slots that the agent was last configured with, and when.
+    /// The slots that the agent was last configured with, those of other workers on its machine, and when.
     slots: u32,
+    other_slots: u32,
     configured: Moment,
 }
 
@@ -213,6 +213,7 @@ impl Worker {
             allocation: host.batch.map(|_| Allocation::default()),
             has_load: false,
             slots: 0,
+            other_slots: 0,
             configured: now(),
         });
         self.error = None;
@@ -270,6 +271,9 @@ impl Worker {
     pub(super) fn record_try(&mut self, witnesses: &[Span], store: &Store) {
         let host = self.host();
         let outage = if let Some(booted) = self.connection().map(|connection| booted(&host, connection)) {
+            let time_asleep = self.connection().map_or(Seconds::ZERO, |connection| connection.hello.time_asleep);
+            let sleep = booted.and_then(|booted| self.outage_recorder.note_sleep(booted, time_asleep, now()));
+            self.record(sleep, store);
             self.outage_recorder.note_connection(booted, witnesses, now())
         } else if host.access != Access::Local && self.error.as_ref().is_some_and(ConnectError::may_be_outage) {
             if self.last_contact.is_none() {
@@ -405,18 +409,28 @@ impl Worker {
         self.online.as_ref().map_or(0, |online| online.slots)
     }
 
+    /// The slots of other workers on this one's machine, as its agent was last told.
+    pub(crate) fn other_slots(&self) -> u32 {
+        self.online.as_ref().map_or(0, |online| online.other_slots)
+    }
+
+    /// The id of the machine whose CPUs the worker's guests share with others', while some sweep uses it.
+    pub(super) fn machine_id(&self) -> Option<&str> {
+        self.measured().filter(|_| !self.users.is_empty())?.machine_id(&self.target.borrow().host)
+    }
+
     pub(crate) fn is_config_due(&self) -> bool {
         self.online.as_ref().is_some_and(|online| now() - online.configured > CONFIG_LASTS)
     }
 
     /// Gives the dispatcher and the agent the most slots and the longest lease that any user's description of the host
     /// has, and the hours and the reserve that all of them allow.
-    pub(crate) fn configure(&mut self, descriptions: &[&Host], gpus: GpuSet, cx: &mut Context) {
+    pub(crate) fn configure(&mut self, descriptions: &[&Host], gpus: GpuSet, other_slots: u32, cx: &mut Context) {
         let latest = self.host();
         let hosts = if self.users.is_empty() { &[&latest] } else { descriptions };
         let usable_cpus = self.measured().map(|measured| measured.machine.usable_cpus);
         let Some(slots) = hosts.iter().map(|host| host.slots(usable_cpus)).max() else { return };
-        let lease = hosts.iter().map(|host| host.lease.unwrap_or(USUAL_LEASE)).max().unwrap_or(USUAL_LEASE);
+        let lease = hosts.iter().map(|host| host.lease.unwrap_or(Host::USUAL_LEASE)).max().unwrap_or(Host::USUAL_LEASE);
         let granted = self.allocation().map_or(slots, |allocation| allocation.status().cpus);
         cx.dispatcher.handle_worker_config(self.id, slots.min(granted), lease);
         let locality = match latest.access {
@@ -428,10 +442,19 @@ impl Worker {
 
         let Some(online) = &mut self.online else { return };
         online.slots = slots;
+        online.other_slots = other_slots;
         online.configured = now();
         let closed = closed_hours(hosts, online.configured, (lease + Seconds::DAY * 7.0).min(FURTHEST_HOURS));
         let reserve = hosts.iter().filter_map(|host| host.reserve).max();
-        let config = WorkerConfig { slots, gpus, lease, closed, reserve, batch: latest.batch.clone().map(Box::new) };
+        let config = WorkerConfig {
+            slots,
+            other_slots,
+            gpus,
+            lease,
+            closed,
+            reserve,
+            batch: latest.batch.clone().map(Box::new),
+        };
         online.connection.executor.tell(ToAgent::Configure(config));
     }
 

@@ -41,7 +41,8 @@ pub(super) fn history(mut points: Vec<TraceRow>) -> History {
             None => covered(gap, &gaps[index.saturating_sub(NEIGHBOURS)..(index + NEIGHBOURS).min(gaps.len())]),
         };
         let [jobs, job_seconds, job_squares] = jobs;
-        let usage = Usage { seconds, busy: busy.unwrap_or_default() * seconds, jobs, job_seconds, job_squares };
+        let usage =
+            Usage { seconds, busy: busy.unwrap_or_default() * seconds, jobs, job_seconds, job_squares, withheld: 0.0 };
         let sample = Sample { end, usage };
         match busy {
             Some(_) => samples.push(sample),

@@ -165,7 +165,7 @@ fn infer_hosts(sources: Vec<LoadSource>, known: &[KnownHost]) -> Result<Vec<Host
             }
             match matches[..] {
                 [host] => hosts[host].monitors.extend(monitors),
-                [] if *is_named => {
+                [] if *is_named || could_name_a_host(name) => {
                     hosts.push(Host { name: name.clone(), access: Access::ssh(name), monitors, ..Host::default() })
                 }
                 [] => {
@@ -178,4 +178,10 @@ fn infer_hosts(sources: Vec<LoadSource>, known: &[KnownHost]) -> Result<Vec<Host
         }
     }
     Ok(hosts)
+}
+
+/// Whether the stem of a file's name will do as a host's name. What stands for standard input does not.
+fn could_name_a_host(stem: &str) -> bool {
+    stem.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && stem.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter))
 }

@@ -1,28 +1,20 @@
-//! How long each attempt's lease is.
+//! Which lease each attempt has, by the rule in [`crate::leases`], and when that is renewed.
 //!
-//! The agent ends or drops an attempt whose lease has run out, so after that the task can go to another host. A lease
-//! follows the time by which the attempt should be over. A host that is switched off therefore holds its tasks only
-//! about as long as they would have taken, and one that works alone still gets through its queue.
+//! The agent ends or drops an attempt whose lease has run out, so after that the task can go to another host.
 
 use std::collections::BTreeMap;
 
 use gleaner_model::{AttemptId, Renewal, Seconds, SweepId};
 
 use crate::dispatch::cluster::{Assignment, Cluster, Lease, Locality, Worker, WorkerId};
+use crate::leases::{self, HEADROOM};
 
-/// A lease is this many times as long as its attempt should need to end, but not under the shortest.
-const LEASE_FACTOR: f64 = 2.0;
-const SHORTEST_LEASE: Seconds = Seconds(15.0 * Seconds::MINUTE.0);
-/// Expectations change all the time. So a lease is given this much longer than it need be, and is shortened only when
-/// it is too long by the second factor.
-const HEADROOM: f64 = 1.1;
+/// A lease is shortened only when it is too long by this factor.
 const TOO_LONG: f64 = 1.3;
 /// A worker's leases are reviewed this often, and later by this much for each of its assignments.
 const REVIEW_EVERY: Seconds = Seconds(1.0);
 const REVIEW_DELAY_AN_ASSIGNMENT: Seconds = Seconds(0.002);
 const REVIEW_STORED_EVERY: Seconds = Seconds(10.0);
-/// An agent needs this long to notice that a lease has ended, and to kill a task that ignores TERM.
-const TIME_TO_KILL: Seconds = Seconds(5.0);
 /// When a batch host's login machine goes away, its pilot jobs go on for up to this long.
 const TIME_FOR_PILOTS: Seconds = Seconds(330.0);
 const UNKNOWN: Seconds = Seconds(f64::INFINITY);
@@ -117,7 +109,7 @@ impl TimeNeeded {
             return Self { time: UNKNOWN, share_of_host: 1.0 };
         }
         let Assignment { sweep, task, host, slots, .. } = *assignment;
-        let time = cluster.planned_engine(sweep).and_then(|engine| engine.time_allowed(id, task, host, now));
+        let time = cluster.planned_engine(sweep).and_then(|engine| engine.time_allowed(Some(id), task, host, now));
         let of_host = cluster.host(sweep, host).and_then(|host| host.capacity()).map_or(1, |capacity| capacity.slots);
         Self { time: time.unwrap_or(UNKNOWN), share_of_host: f64::from(slots.max(1)) / f64::from(of_host.max(1)) }
     }
@@ -129,7 +121,7 @@ fn length(cluster: &Cluster, assignment: &Assignment, end: Seconds, headroom: f6
     // A short lease can cost work, so an attempt has one only where that could free its task for another host.
     let has_other_host = cluster.sweeps.get(&assignment.sweep).is_some_and(|sweep| sweep.hosts().len() > 1);
     if has_other_host && waits_for_lease(cluster, assignment) {
-        (end * (LEASE_FACTOR * headroom)).max(SHORTEST_LEASE).min(longest)
+        leases::length(end, headroom, longest)
     } else {
         longest
     }
@@ -142,14 +134,13 @@ pub(in crate::dispatch) fn waits_for_lease(cluster: &Cluster, assignment: &Assig
 
 /// The longest that the attempt's processes can outlast the agent's last contact with the service.
 pub(in crate::dispatch) fn time_alone(cluster: &Cluster, assignment: &Assignment) -> Seconds {
-    let grace = cluster.needs(assignment).and_then(|needs| needs.checkpoint_grace).unwrap_or_default();
     let own = assignment.lease.longest();
     let lease = match cluster.workers.get(assignment.worker) {
         Some(worker) if worker.locality() == Locality::Local => own.max(worker.lease()),
         Some(worker) if worker.locality() == Locality::Batch => own + TIME_FOR_PILOTS,
         _ => own,
     };
-    lease + grace + TIME_TO_KILL
+    lease + leases::time_to_end(cluster.needs(assignment))
 }
 
 fn locality(cluster: &Cluster, assignment: &Assignment) -> Locality {

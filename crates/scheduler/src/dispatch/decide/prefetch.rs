@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use gleaner_model::{AttemptId, HostId, Seconds, SweepId, TaskId};
 
 use crate::dispatch::cluster::{Assignment, Binding, Cluster, Stage, Worker, WorkerId, ids};
+use crate::leases::{STANDBY_A_HOST, STANDBY_A_SLOT};
 
 /// Tasks are sent ahead when a launch would be more than this share of their time.
 const LAUNCH_SHARE: f64 = 0.02;
@@ -17,8 +18,6 @@ const NOT_BEFORE_RESERVATION: Seconds = Seconds::MINUTE;
 /// Tasks that were sent ahead are taken back when nothing has begun for this long, on top of two tasks' time.
 const STUCK_AFTER: Seconds = Seconds(1.0);
 
-const STANDBY_A_SLOT: usize = 1000;
-const STANDBY_A_HOST: usize = 4000;
 const STANDBY_IN_ALL: usize = 50_000;
 /// How many standby assignments one tick may issue for one host.
 const ISSUED_A_HOST: usize = 256;

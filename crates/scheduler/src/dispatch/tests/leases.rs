@@ -72,6 +72,26 @@ fn a_host_that_is_switched_off_holds_its_task_for_twice_its_expected_time_or_a_q
 }
 
 #[test]
+fn a_forecast_is_told_when_each_task_of_a_lost_host_will_be_free() {
+    let mut world = two_hosts(vec![Task::of(1500.0); 4]);
+    switch_off(&mut world, 500.0);
+    let mut held_at = |time: f64| {
+        world.run_until(time);
+        let now = world.now;
+        let held = world.dispatcher().running_forecast(sweep_id(0), |_| None, now).unwrap().overheads.held;
+        let mut ends = Vec::from_iter(held.iter().map(|held| (now + held.wait).0));
+        ends.sort_by(f64::total_cmp);
+        ends
+    };
+    assert_eq!(held_at(400.0), [0.0; 0]);
+    // One task was running, and one was on standby behind it.
+    let [running, standby] = held_at(1000.0)[..] else { panic!("two tasks are held") };
+    assert!((2500.0..3120.0).contains(&running) && (5500.0..7020.0).contains(&standby), "{running} {standby}");
+    world.run();
+    assert!((0.0..30.0).contains(&(world.second_start().unwrap() - running.max(3000.0))));
+}
+
+#[test]
 fn a_task_of_unknown_cost_has_its_hosts_whole_lease() {
     let needs = Needs { certainty: Certainty::Relative, ..Needs::default() };
     let mut world = two_hosts(vec![Task { needs, takes: Seconds(2000.0), ..Task::of(1.0) }; 2]);

@@ -1,14 +1,16 @@
 //! Hosts that go off. Times are hours from a Monday's midnight.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use gleaner_model::{Host, Probability};
+use gleaner_model::{AttemptId, Host, Hours, OutageCause, Probability, WeeklyWindow};
 use gleaner_predict::testing::{at_hour, idle_host_with, office_nights};
 use gleaner_predict::{CapacityEstimator, Predictor};
 use rand::RngExt;
 
 use super::*;
-use crate::forecast::{ForecastOptions, Method, forecast};
+use crate::forecast::{ForecastOptions, Method, Overheads, forecast, forecast_from};
+use crate::leases::HeldTask;
 
 /// The Tuesday of the fourth week.
 const TUESDAY: f64 = 22.0 * 24.0;
@@ -39,6 +41,14 @@ impl Lab {
         self
     }
 
+    /// The same hosts, whose outages are their owners' closures.
+    fn closed(mut self) -> Self {
+        for outage in self.hosts.iter_mut().flat_map(|host| &mut host.trace).flat_map(|trace| &mut trace.outages) {
+            outage.cause = OutageCause::Closed;
+        }
+        self
+    }
+
     fn model(&self, policy: &str) -> SweepModel {
         let estimate = |host| Some(estimator().estimate(host, None, at_hour(self.start)));
         SweepModel { hosts: self.hosts.iter().map(estimate).collect(), ..self.tasks.case(policy) }
@@ -64,10 +74,21 @@ impl Lab {
 
     /// The median in hours, and how it was worked out.
     fn forecast(&self, effort: usize) -> (f64, Method) {
+        self.forecast_with(effort, Probability::P50, &Overheads::default())
+    }
+
+    fn forecast_with(&self, effort: usize, level: Probability, overheads: &Overheads) -> (f64, Method) {
         let model = self.model("auto");
         let options = ForecastOptions { effort, ..ForecastOptions::live(0) };
-        let made = forecast(model.engine().unwrap().0, &model.load_forecasts(), Seconds::ZERO, options).unwrap();
-        (made.distribution.quantile(Probability::P50).0 / HOUR, made.method)
+        let made = forecast_from(
+            Cow::Owned(model.engine().unwrap().0),
+            &model.load_forecasts(),
+            overheads,
+            Seconds::ZERO,
+            options,
+        )
+        .unwrap();
+        (made.distribution.quantile(level).0 / HOUR, made.method)
     }
 }
 
@@ -92,7 +113,110 @@ fn a_host_that_goes_down_loses_its_attempt_unless_that_saves_a_checkpoint() {
         (log.lost, log.wasted.0.round() / HOUR, (log.makespan.0 / HOUR).round())
     };
     assert_eq!(run(Needs::default()), (1, 2.0, 16.0));
-    assert_eq!(run(Needs { may_move: true, ..Needs::default() }), (0, 0.0, 14.0));
+    assert_eq!(run(checkpointed()), (0, 0.0, 14.0));
+}
+
+fn checkpointed() -> Needs {
+    Needs { may_move: true, ..Needs::default() }
+}
+
+/// The hours until two tasks of six hours have ended on two hosts, of which one is off from the second hour on.
+fn two_tasks(needs: &Needs, back: f64, change: fn(Lab) -> Lab) -> f64 {
+    let log = change(Lab::new(&[vec![102.0..100.0 + back], vec![]], 100.0)).with(2, 6.0, needs).run("auto");
+    (log.makespan.0 / HOUR * 10.0).round() / 10.0
+}
+
+#[test]
+fn a_lost_task_that_may_not_be_copied_waits_for_its_lease_or_its_host() {
+    // The lost attempt had four hours left, so its lease ends 8.8 hours later.
+    assert_eq!(two_tasks(&Needs::default(), 99.0, |lab| lab), 2.0 + 8.8 + 6.0);
+    assert_eq!(two_tasks(&Needs::default(), 9.0, |lab| lab), 9.0 + 6.0);
+    assert_eq!(two_tasks(&copyable(), 99.0, |lab| lab), 12.0);
+    assert_eq!(two_tasks(&Needs::default(), 99.0, Lab::closed), 12.0);
+    let with_short_lease = |mut lab: Lab| {
+        lab.hosts[0].lease = Some(Seconds::HOUR * 5.0);
+        lab
+    };
+    assert_eq!(two_tasks(&Needs::default(), 99.0, with_short_lease), 2.0 + 5.0 + 6.0);
+}
+
+#[test]
+fn a_checkpoint_counts_only_if_it_is_collected_before_its_task_begins_again() {
+    assert_eq!(two_tasks(&checkpointed(), 99.0, |lab| lab), 16.8);
+    assert_eq!(two_tasks(&checkpointed(), 9.0, |lab| lab), 9.0 + 4.0);
+    assert_eq!(two_tasks(&checkpointed(), 99.0, Lab::closed), 6.0 + 4.0);
+}
+
+/// A host that vanishes for 30 hours after every five or so, at no set time, and that has been up for the last hour.
+fn unreliable() -> Vec<Range<f64>> {
+    let random = &mut Random::seed_from_u64(3);
+    let mut back = TUESDAY - 1.0;
+    let mut outages = Vec::new();
+    while back > 40.0 {
+        let start = back - random.random_range(27.0..33.0);
+        outages.insert(0, start..back);
+        back = start - random.random_range(1.0..9.0);
+    }
+    outages
+}
+
+#[test]
+fn fluids_and_replays_count_the_leases_of_a_lost_hosts_queue() {
+    // The steady hosts alone take just over 13 hours. The other's queue is held for over twice its length.
+    let p90 = |needs: &Needs, effort| {
+        let lab = Lab::new(&[unreliable(), vec![], vec![], vec![]], TUESDAY).with(400, 0.1, needs);
+        let (hours, method) = lab.forecast_with(effort, Probability::P90, &Overheads::default());
+        assert_eq!(matches!(method, Method::Fluid { .. }), effort == 20_000);
+        hours
+    };
+    let [fluid, replay] = [20_000, 200_000].map(|effort| [Needs::default(), copyable()].map(|it| p90(&it, effort)));
+    for [leased, copied] in [fluid, replay] {
+        assert!(copied < 13.5 && leased > 1.3 * copied, "{fluid:?} {replay:?}");
+    }
+    assert!((fluid[0] / replay[0] - 1.0).abs() < 0.15, "{fluid:?} {replay:?}");
+}
+
+#[test]
+fn fluids_and_replays_agree_on_the_leases_of_a_host_that_is_switched_off_at_night() {
+    for (share, tasks) in [(1.0, 300), (0.7, 150)] {
+        let nights = office_nights(42, share, &mut Random::seed_from_u64(1));
+        let lab = Lab::new(&[nights, vec![], vec![], vec![]], TUESDAY + 15.0).with(tasks, 0.1, &Needs::default());
+        let [fluid, replay] = [3000, 200_000].map(|effort| lab.forecast(effort));
+        assert!(matches!((fluid.1, replay.1), (Method::Fluid { .. }, Method::Replay { .. })));
+        assert!((fluid.0 / replay.0 - 1.0).abs() < 0.04, "{fluid:?} {replay:?}");
+    }
+}
+
+#[test]
+fn a_forecast_waits_for_a_task_that_is_held_now() {
+    let mut lab = Lab::new(&[vec![], vec![]], TUESDAY).with(100, 0.01, &Needs::default()).model("auto");
+    lab.hosts[0] = None;
+    let held = vec![HeldTask { task: TaskId::new(7), host: HostId::new(0), wait: Seconds::HOUR * 5.0 }];
+    for effort in [2000, 200_000] {
+        let options = ForecastOptions { effort, ..ForecastOptions::live(0) };
+        let overheads = Overheads { held: held.clone(), ..Overheads::default() };
+        let engine = Cow::Owned(lab.engine().unwrap().0);
+        let made = forecast_from(engine, &lab.load_forecasts(), &overheads, Seconds::ZERO, options).unwrap();
+        assert_eq!(matches!(made.method, Method::Fluid { .. }), effort == 2000);
+        assert_eq!(made.distribution.quantile(Probability::P50).0.round(), 5.01 * HOUR);
+    }
+}
+
+#[test]
+fn a_task_that_is_stopped_for_the_night_goes_on_in_the_morning() {
+    // The host is open from 09:00 to 17:00. The task was stopped with an hour left, and it is now 08:00.
+    let mut lab = Lab::new(&[vec![]], TUESDAY + 8.0).with(1, 2.0, &Needs::default());
+    let windows = (0..7).map(|day| WeeklyWindow { day, from: 9 * 60, to: 17 * 60 }).collect();
+    lab.hosts[0].hours = Some(Hours { windows, zone: lab.hosts[0].zone.0.clone() });
+    let model = lab.model("auto");
+    let mut engine = model.engine().unwrap().0;
+    let id = AttemptId(0);
+    let hours = |hours: f64| Seconds::HOUR * hours;
+    assert!(engine.handle_start(id, TaskId::new(0), HostId::new(0), hours(-16.0)));
+    engine.handle_progress(id, hours(1.0), hours(1.0), hours(-15.0));
+    engine.handle_progress(id, hours(1.0), hours(16.0), Seconds::ZERO);
+    let made = forecast(engine, &model.load_forecasts(), Seconds::ZERO, ForecastOptions::live(0));
+    assert_eq!((made.unwrap().distribution.quantile(Probability::P50).0 / HOUR * 10.0).round(), 20.0);
 }
 
 #[test]
@@ -137,7 +261,7 @@ fn a_task_that_waits_for_the_morning_starts_that_night_if_the_host_stays_on() {
 fn a_task_that_is_too_long_for_every_host_is_tried_until_one_is_left_on() {
     let mut nights = office(1);
     nights.retain(|night| !(TUESDAY + 24.0..TUESDAY + 48.0).contains(&night.start));
-    let lab = Lab::new(&[nights, office(2)], TUESDAY + 9.0).with(2, 12.0, &Needs::default());
+    let lab = Lab::new(&[nights, office(2)], TUESDAY + 9.0).with(2, 12.0, &copyable());
     assert!(lab.run("auto").makespan.0 < 60.0 * HOUR);
 }
 
@@ -194,7 +318,10 @@ fn a_fluid_allows_for_the_work_that_is_lost() {
     let lab = |needs: Needs| Lab::new(&hosts, TUESDAY).with(120, 0.5, &needs);
     let (lost, Method::Fluid { .. }) = lab(Needs::default()).forecast(2000) else { panic!("no fluid") };
     let (replayed, Method::Replay { .. }) = lab(Needs::default()).forecast(60_000) else { panic!("no replay") };
-    let (saved, _) = lab(Needs { may_move: true, ..Needs::default() }).forecast(2000);
+    let (saved, _) = lab(checkpointed()).closed().forecast(2000);
+    let (crashed, _) = lab(checkpointed()).forecast(2000);
+    let (crashed_in_replays, _) = lab(checkpointed()).forecast(60_000);
+    assert!((crashed_in_replays / replayed - 1.0).abs() < 0.03 && crashed == lost, "{crashed} {crashed_in_replays}");
     assert!((lost / replayed - 1.0).abs() < 0.03 && lost > saved * 1.05, "{lost} {replayed} {saved}");
 }
 
