@@ -104,30 +104,59 @@ fn the_rest_of_a_pilot_is_forecast_beside_the_live_sweeps() {
 
 #[test]
 fn hosts_that_are_one_machine_share_its_cpus_and_all_run_tasks() {
-    let lab = Lab::new();
     let cpus = std::thread::available_parallelism().unwrap().get();
-    let use_hosts = |ids: &[&str], slots: usize| {
+    let lab_with = |ids: &[&str]| {
+        let slots = 4 * cpus;
         let host = |id| format!("<host id='{id}' cpus='{slots}' speed='1'><command prefix='env NAME={id}'/></host>");
+        let lab = Lab::new();
         lab.sweep(&format!("<compute>{}</compute>", String::from_iter(ids.iter().map(host))));
+        lab
     };
-    // A day of idleness stands in for the load that other tests cause.
-    lab.write("idle.csv", "host,time,busy,interval\na,1700000000,0,86400\nb,1700000000,0,86400\n");
+    // The forecasts are made at the end of an idle day, so that the load of other tests does not count.
+    let at = (jiff::Timestamp::now().as_second() - 3600).to_string();
     let forecast_on = |ids: &[&str]| {
-        use_hosts(ids, 2 * cpus);
+        let lab = lab_with(ids);
+        lab.write("idle.csv", &format!("host,time,busy,interval\na,{at},0,86400\nb,{at},0,86400\n"));
         lab.run(&["history", "import", "idle.csv", "s.xml"]).exits(0);
         let tasks = ["--param", "x=1..40000", "--cost", "1m", "--", "true"];
-        forecast(&lab, &[&["s.xml", "--at", "1700000000", "--model", "mg1"], &tasks[..]].concat())
+        let made = lab.run(&[&["forecast", "s.xml", "--at", &at, "--model", "mg1"], &tasks[..]].concat());
+        assert_eq!(made.stderr.contains("a and b are the same machine"), ids.len() == 2, "{}", made.stderr);
+        made.exits(0)
     };
     let [alone, twins] = [&["a"][..], &["a", "b"]].map(forecast_on);
     let ratio = number(&twins["seconds"]["p50"]) / number(&alone["seconds"]["p50"]);
-    assert!((0.95..1.05).contains(&ratio), "{alone} {twins}");
-    assert!(twins["warnings"].to_string().contains("a and b are the same machine"), "{twins}");
+    assert!((0.95..1.05).contains(&ratio), "{} {}", alone["hosts"], twins["hosts"]);
 
-    use_hosts(&["a", "b"], 4 * cpus);
+    let lab = lab_with(&["a", "b"]);
     let both = r#"touch "$LAB/ran-$NAME"; until [ -e "$LAB/ran-a" ] && [ -e "$LAB/ran-b" ]; do sleep 0.2; done; : {x}"#;
     let run = lab.run(&["run", "s.xml", "--param", &format!("x=0..{}", 4 * cpus), "--shell", both]);
     assert_eq!(run.stderr.matches("are the same machine").count(), 1, "{}", run.stderr);
     run.exits(0);
+}
+
+#[test]
+fn a_live_forecast_counts_the_slots_that_its_machine_has_under_other_names() {
+    let lab = Lab::new();
+    let slots = 4 * std::thread::available_parallelism().unwrap().get();
+    let submit = |name: &str, ids: &[&str]| {
+        let host = |id| format!("<host id='{id}' cpus='{slots}' speed='1'><command prefix='env NAME={id}'/></host>");
+        lab.sweep(&format!("<compute>{}</compute>", String::from_iter(ids.iter().map(host))));
+        let param = format!("{name}=1..{}", 40 * slots);
+        lab.run(&["submit", "--name", name, "s.xml", "--param", &param, "--cost", "1h", "--shell", UNTIL_GO]).exits(0);
+    };
+    // A slot has at most a quarter of a CPU if its host is alone, and less whatever else the machine does.
+    let await_share = |name: &str, hosts: f64| {
+        wait_until("the slots share the CPUs", || {
+            let made = lab.run(&["forecast", name]).json;
+            let is_crowded = |host: &Value| host["utilization"].as_f64() > Some(1.0 - 0.26 / hosts);
+            made["hosts"].as_array().is_some_and(|all| all.iter().all(is_crowded))
+        });
+    };
+    submit("x", &["a", "b"]);
+    await_share("x", 2.0);
+    submit("y", &["c"]);
+    await_share("x", 3.0);
+    await_share("y", 3.0);
 }
 
 #[test]

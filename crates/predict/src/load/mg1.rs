@@ -20,7 +20,7 @@ pub(super) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: Co
 
 /// The load to expect with no samples.
 pub(super) fn long_run(busy_since_boot: Option<f64>, crowding: CoreSharing) -> f64 {
-    busy_since_boot.map_or(USUAL_UTILIZATION, |busy| crowding.felt(busy))
+    busy_since_boot.map_or(USUAL_UTILIZATION.max(crowding.felt(USUAL_UTILIZATION)), |busy| crowding.felt(busy))
 }
 
 /// The owners' job lengths, if the samples saw enough jobs.

@@ -346,3 +346,18 @@ fn cpus_that_guests_are_kept_from_count_as_load_though_owners_leave_them_idle() 
         assert!(loads[0] < 0.02 && (loads[1] - 0.5).abs() < 0.02 && loads[2] > 0.97, "{predictor:?}: {loads:?}");
     }
 }
+
+#[test]
+fn no_future_gives_guests_more_than_the_cores_that_they_share() {
+    let crowded = CoreSharing { cores: 2, guests: 8 };
+    for samples in [0, 2, 200] {
+        let history = series(1.5, vec![0.0; samples]);
+        let now = Moment(1.5 * samples as f64);
+        let forecast = LoadModel::learn(&history, None, crowded, Predictor::Auto, now).forecast(&history, now);
+        assert!((0.75..0.8).contains(&forecast.load(HOUR)), "{samples}: {}", forecast.load(HOUR));
+        let pool = PoolForecast::new(vec![Some(forecast)]);
+        let random = &mut Random::seed_from_u64(0);
+        let spare = (0..200).filter_map(|_| Some(pool.draw(HOUR, random).pop()??.spare_by(HOUR) / HOUR));
+        assert!((0.24..0.2501).contains(&spare.fold(0.0, f64::max)), "{samples}");
+    }
+}

@@ -351,7 +351,11 @@ impl SweepHosts {
             && !matches!(state, HostState::Unusable | HostState::Drained)
             && !(self.needs_load && worker.awaits_load() && !description.is_described());
         let affected = self.machines.note(id, description, worker.measured().filter(|_| is_usable));
-        host.estimator.set_other_slots(self.machines.other_slots(id));
+        let own = self.machines.other_slots(id);
+        // Most workers have their machine to themselves, and need not look at all others.
+        let of_others =
+            if worker.other_slots() > own { workers.slots_beside(host.worker, self.version.id, cx) } else { 0 };
+        host.estimator.set_other_slots(own.saturating_add(of_others));
         host.estimate = is_usable.then(|| host.estimator.estimate(description, worker.measured(), now()));
         let away =
             worker.measured_before_outage().filter(|_| !matches!(state, HostState::Unusable | HostState::Drained));

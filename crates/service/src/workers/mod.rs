@@ -88,6 +88,13 @@ impl Workers {
         self.iter().filter(move |other| machine.is_some() && other.id() != id && other.machine_id() == machine)
     }
 
+    /// The slots of those workers on this one's machine that are at work for other sweeps, and that `sweep` does not use.
+    pub(crate) fn slots_beside(&self, id: WorkerId, sweep: SweepId, cx: &Context) -> u32 {
+        let others = self.on_machine_of(id).filter(|other| other.users().all(|(user, _)| user != sweep));
+        let at_work = others.filter(|other| cx.dispatcher.active_at(other.id()).next().is_some());
+        at_work.map(Worker::slots).fold(0, u32::saturating_add)
+    }
+
     pub(crate) fn ids(&self) -> Vec<WorkerId> {
         self.workers.keys().copied().collect()
     }

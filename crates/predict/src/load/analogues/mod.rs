@@ -117,7 +117,7 @@ impl Analogues {
             present,
             now: ((now - last) / cell).clamp(0.0, 1e9),
             unlearned: ((last - library.grid.end()) / cell).max(0.0),
-            prior: LevelPrior::new(library.mean, last_minute, long_run),
+            prior: LevelPrior::new(library.mean, last_minute, long_run, library.crowding),
         })
     }
 
