@@ -23,6 +23,7 @@ const BACKED_UP: usize = 256;
 
 /// A message that waits to be sent. What attempts printed is read only as it is sent, so that a backlog takes little
 /// memory.
+#[expect(clippy::large_enum_variant, reason = "most are messages, and none waits for long")]
 pub(crate) enum Outgoing {
     Message(FromAgent),
     Answer(u64, Result<Answer, RemoteError>),

@@ -170,7 +170,9 @@ hold() {
     getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
     head -n 1 /proc/stat 2>/dev/null || echo
     uname -sm
-    { boot=$(cat /proc/sys/kernel/random/boot_id) && pids=$(readlink /proc/self/ns/pid) && echo "$boot $pids"; } 2>/dev/null || echo
+    boot=$(cat /proc/sys/kernel/random/boot_id 2>/dev/null) || boot=
+    pids=$(readlink /proc/self/ns/pid 2>/dev/null) || boot=
+    echo "${boot:+$boot $pids}"
     trap '' HUP PIPE
     while IFS= read -r folder; do set -- "$@" "$folder"; done
     for folder; do close_workspace "$folder"; done

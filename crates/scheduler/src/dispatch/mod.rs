@@ -436,7 +436,10 @@ impl Dispatcher {
         demand: impl Fn(SweepId) -> Option<SlotDemand>,
         now: Seconds,
     ) -> Option<RunningForecast> {
-        let engine = self.engine(sweep)?.left_alone(now);
+        let is_displacing = |other: &Assignment| other.is_urgent && other.sweep != sweep && other.has_begun();
+        let taken = self.cluster.workers.all().filter(|&(id, _)| self.active_at(id).any(|(_, it)| is_displacing(it)));
+        let displaced = taken.flat_map(|(worker, _)| self.active_at(worker)).map(|(id, _)| id);
+        let engine = self.engine(sweep)?.left_alone(displaced, now);
         Some(RunningForecast {
             sweep,
             engine,

@@ -239,9 +239,12 @@ impl Engine {
     }
 
     /// A copy of the engine as if it had its hosts to itself: with no task held, no slot taken and no limit. A forecast
-    /// can replay that.
-    pub(crate) fn left_alone(&self, now: Seconds) -> Self {
+    /// can replay that. The `displaced` attempts may be stopped for other sweeps, and so do not count as stalled.
+    pub(crate) fn left_alone(&self, displaced: impl Iterator<Item = AttemptId>, now: Seconds) -> Self {
         let mut engine = self.clone();
+        for id in displaced {
+            engine.schedule.attempts.forget_stall(id);
+        }
         engine.handle_allowance(u32::MAX);
         for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
             engine.handle_backfill_head(host, None);

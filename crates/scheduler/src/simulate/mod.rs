@@ -118,8 +118,8 @@ impl<'a> Simulation<'a> {
         self.truth.clone()
     }
 
-    /// A copy of the engine to forecast with. It counts on the hosts that are off, as their forecasts say when they return,
-    /// and holds none of the [`held_tasks`](Self::held_tasks).
+    /// A copy of the engine to forecast with. It counts on the hosts that are off, as their forecasts say when they
+    /// return, and holds none of the [`held_tasks`](Self::held_tasks).
     pub fn engine_to_forecast(&self) -> Engine {
         let mut engine = self.engine.clone();
         for (host, machine) in self.machines.iter().enumerate() {

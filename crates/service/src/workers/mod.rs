@@ -88,7 +88,7 @@ impl Workers {
         self.iter().filter(move |other| machine.is_some() && other.id() != id && other.machine_id() == machine)
     }
 
-    /// The slots of those workers on this one's machine that are at work for other sweeps, and that `sweep` does not use.
+    /// The slots of the workers on this one's machine that `sweep` does not use, and that are at work for others.
     pub(crate) fn slots_beside(&self, id: WorkerId, sweep: SweepId, cx: &Context) -> u32 {
         let others = self.on_machine_of(id).filter(|other| other.users().all(|(user, _)| user != sweep));
         let at_work = others.filter(|other| cx.dispatcher.active_at(other.id()).next().is_some());

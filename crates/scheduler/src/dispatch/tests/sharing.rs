@@ -10,6 +10,7 @@ use super::agent::Agent;
 use super::driver::{Request, sweep_id};
 use super::sweep::{Sweep, Task};
 use super::world::{Event, Run, World};
+use crate::engine::Engine;
 use crate::fairshare::{Preemption, Quota, RISE_EVERY, Reservation, SharePolicy};
 use crate::forecast::ForecastOptions;
 use crate::policies::POLICIES;
@@ -161,6 +162,21 @@ fn an_urgent_sweep_suspends_or_evicts_only_as_much_as_it_needs() {
         world.run_until(8.0);
         assert_eq!((world.slots_of(0), world.runs_of(0).count()), (3, runs), "{preemption:?}");
     }
+}
+
+#[test]
+fn an_attempt_that_is_suspended_for_an_urgent_sweep_is_not_forecast_to_stall_as_well() {
+    let urgent = SharePolicy { preemption: Some(Preemption::Suspend), ..SharePolicy::default() };
+    let mut world = world(&[1], [(SharePolicy::default(), tasks(1, 200.0)), (urgent, tasks(1, 100.0))]);
+    world.arrives(1, 2.0);
+    world.run_until(50.0);
+    let later = world.now + Seconds(40.0);
+    let dispatcher = world.dispatcher();
+    let (id, _) = dispatcher.assignments_of(sweep_id(0)).next().unwrap();
+    dispatcher.handle_progress(id, Seconds(2.0), later, later);
+    let stall = |engine: &Engine| engine.stall(engine.attempts().next().unwrap(), later);
+    assert!(stall(dispatcher.engine(sweep_id(0)).unwrap()) >= Seconds(40.0));
+    assert_eq!(stall(&dispatcher.running_forecast(sweep_id(0), |_| None, later).unwrap().engine), Seconds::ZERO);
 }
 
 #[test]

@@ -286,6 +286,12 @@ impl Attempts {
         }
     }
 
+    pub(crate) fn forget_stall(&mut self, id: AttemptId) {
+        if let Some(attempt) = self.by_id.get_mut(&id) {
+            attempt.stalled_since = None;
+        }
+    }
+
     /// Asks for the attempt to be stopped. It is no contender from now on.
     pub fn cancel(&mut self, id: AttemptId) {
         if let Some(attempt) = self.by_id.get_mut(&id).filter(|attempt| !attempt.is_cancelled) {
