@@ -134,7 +134,7 @@ impl Engine {
         let states = TaskStates::all_open(&workload);
         let mut engine = Self::unplanned(EngineSetup { workload, hosts: pool.0.len(), costs, config }, states, now);
         let mut plan = engine.request_plan(pool, now).solve().plan?;
-        if engine.planning_input().pool.usable().any(|(_, capacity)| capacity.has_hours()) {
+        if engine.planning_input().pool.has_hours() {
             plan.lower_bound =
                 PlanningProblem::first(&engine.schedule, now).lower_bound(&plan, &engine.schedule.costs, &config);
         }
@@ -239,9 +239,12 @@ impl Engine {
     }
 
     /// A copy of the engine as if it had its hosts to itself: with no task held, no slot taken and no limit. A forecast
-    /// can replay that.
-    pub(crate) fn left_alone(&self, now: Seconds) -> Self {
+    /// can replay that. The `displaced` attempts may be stopped for other sweeps, and so do not count as stalled.
+    pub(crate) fn left_alone(&self, displaced: impl Iterator<Item = AttemptId>, now: Seconds) -> Self {
         let mut engine = self.clone();
+        for id in displaced {
+            engine.schedule.attempts.forget_stall(id);
+        }
         engine.handle_allowance(u32::MAX);
         for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
             engine.handle_backfill_head(host, None);
@@ -514,9 +517,15 @@ impl Engine {
         Some(PredictedTime { mean, longest_likely: rare.max(mean) })
     }
 
-    /// The time to allow the attempt, or what is left of that if it has started. `None` unless its task's cost is known.
-    pub(crate) fn time_allowed(&self, id: AttemptId, task: TaskId, host: HostId, now: Seconds) -> Option<Seconds> {
-        self.schedule.time_allowed(task, host, self.schedule.attempts.get(id), now)
+    /// The time to allow the task, or what is left of that if the attempt has started. `None` unless its cost is known.
+    pub(crate) fn time_allowed(
+        &self,
+        id: Option<AttemptId>,
+        task: TaskId,
+        host: HostId,
+        now: Seconds,
+    ) -> Option<Seconds> {
+        self.schedule.time_allowed(task, host, id.and_then(|id| self.schedule.attempts.get(id)), now)
     }
 
     /// Whether a frugal sweep does without the host.

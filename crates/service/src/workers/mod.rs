@@ -82,6 +82,19 @@ impl Workers {
         self.workers.values_mut()
     }
 
+    /// The other workers in use that are on this one's machine.
+    pub(crate) fn on_machine_of(&self, id: WorkerId) -> impl Iterator<Item = &Worker> {
+        let machine = self.get(id).and_then(Worker::machine_id);
+        self.iter().filter(move |other| machine.is_some() && other.id() != id && other.machine_id() == machine)
+    }
+
+    /// The slots of the workers on this one's machine that `sweep` does not use, and that are at work for others.
+    pub(crate) fn slots_beside(&self, id: WorkerId, sweep: SweepId, cx: &Context) -> u32 {
+        let others = self.on_machine_of(id).filter(|other| other.users().all(|(user, _)| user != sweep));
+        let at_work = others.filter(|other| cx.dispatcher.active_at(other.id()).next().is_some());
+        at_work.map(Worker::slots).fold(0, u32::saturating_add)
+    }
+
     pub(crate) fn ids(&self) -> Vec<WorkerId> {
         self.workers.keys().copied().collect()
     }
