@@ -152,3 +152,30 @@ fn a_value_that_bash_would_run_is_refused() {
     let refusal = lab.run(&["run", "s.xml"]).exits(2);
     assert!(text(&refusal["errors"][0]["message"]).contains("bash could run the command in `a[$(touch"), "{refusal}");
 }
+
+#[test]
+fn module_and_conda_work_in_a_setup_as_they_do_after_a_login() {
+    let lab = lab_with_tools();
+    lab.write("home/.profile", "module use \"$LAB/modules\"");
+    // As in Debian's, the lines of `micromamba shell init` come after one that ends the file for scripts.
+    let block =
+        "# >>> mamba initialize >>>\neval \"$(micromamba shell hook --shell bash)\"\n# <<< mamba initialize <<<";
+    lab.write("home/.bashrc", &format!("case $- in *i*) ;; *) return ;; esac\n{block}"));
+    lab.write("env/conda-meta/history", "");
+    lab.write("env/etc/conda/activate.d/got.sh", "export GOT=conda");
+    let tools = crate::environments::tool_folder("micromamba");
+    for agent in AGENT_OR_NONE {
+        let login = format!(
+            "export HOME=\"$LAB/home\" PATH={}:$PATH; unset MODULESHOME BASH_ENV; unset -f module",
+            tools.display()
+        );
+        for (setup, got) in
+            [("module load sim", "module\n"), ("source ~/.bashrc; micromamba activate ./env", "conda\n")]
+        {
+            run_after(&lab, agent, &format!("{login}\n{setup}")).exits(0);
+            assert_eq!(lab.read("got"), got, "{agent}");
+        }
+        let absent = run_after(&lab, agent, &format!("{login}\nmodule load absent")).exits(3);
+        assert!(absent.to_string().contains("Unable to locate a modulefile"), "{absent}");
+    }
+}

@@ -15,7 +15,7 @@ use crate::{counts, text};
 const BARE: &str = "export PATH=/usr/bin:/bin UV_OFFLINE=1";
 
 /// The folder with a program that `tests/install-tools` installs.
-fn tool_folder(name: &str) -> PathBuf {
+pub(crate) fn tool_folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(name).join("bin")
 }
 

@@ -45,6 +45,7 @@ mod sharing;
 mod simulating;
 mod ssh;
 mod support;
+mod systemd;
 mod terminal;
 mod upgrading;
 mod whole_outputs;

@@ -277,3 +277,13 @@ fn a_pipe_can_hold_parameters_and_a_long_state_path_does_no_harm() {
     run.stdin.take().unwrap().write_all(b"piped\n").unwrap();
     assert_eq!(run.wait_with_output().unwrap().stdout, b"piped\n");
 }
+
+#[test]
+fn a_connection_that_sends_no_request_is_closed() {
+    let lab = Lab::new();
+    let url = lab.run(&["ui", "--no-open"]).exits(0)["url"].take();
+    let mut idle = std::net::TcpStream::connect(text(&url).split('/').nth(2).unwrap()).unwrap();
+    idle.set_read_timeout(Some(std::time::Duration::from_secs(100))).unwrap();
+    write!(idle, "GET / HTTP/1.1\r\n").unwrap();
+    idle.read_to_end(&mut Vec::new()).expect("the service hangs up");
+}

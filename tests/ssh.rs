@@ -1,6 +1,7 @@
 //! Sweeps over real sshd hosts.
 
 mod gateways;
+mod logins;
 
 use std::fs;
 

@@ -19,9 +19,9 @@ pub(crate) use rerun::RerunArgs;
 pub(crate) use selection::{DefaultSweep, SelectionArgs, resolve_sweep};
 pub(crate) use sweep::{HostArgs, SweepArgs, load_sweep, origin};
 
-use crate::commands::hosts::{history, pool, reservations};
+use crate::commands::hosts::{history, login, pool, reservations};
 use crate::commands::planning::{backtest, check, forecast, simulate};
-use crate::commands::setup::init;
+use crate::commands::setup::{init, systemd};
 use crate::commands::sweeps::{clean, control, logs, results, run, set, sharing, status};
 use crate::commands::{agent, dashboard, service};
 
@@ -97,6 +97,9 @@ pub(crate) enum Command {
     Clean(clean::CleanArgs),
     /// Run the service in the foreground. Other commands start one by themselves when they need it
     Serve(service::ServeArgs),
+    /// Install the service under systemd, so that it runs while you are logged out
+    #[command(subcommand)]
+    Service(systemd::ServiceCommand),
     /// Stop the service. Hosts go on with what they hold
     Shutdown,
     /// Write a commented sweep to begin from, with your ssh aliases as hosts to choose among
@@ -140,6 +143,10 @@ pub(crate) enum HostCommand {
         #[arg(required = true, value_name = "HOST")]
         names: Vec<String>,
     },
+    /// Answer a host's or a gateway's password or code once, and keep that connection for all sweeps
+    Login(login::LoginArgs),
+    /// End the connections that `login` has kept
+    Logout(login::LoginArgs),
     /// End a drain or a quarantine, and try the hosts again at once
     Enable {
         #[arg(required = true, value_name = "HOST")]

@@ -55,6 +55,8 @@ pub(crate) fn run(command: Command, context: Context) -> CommandResult {
         Command::Host(HostCommand::Remove { names }) => block_on(hosts::pool::remove(&names, context)),
         Command::Host(HostCommand::Drain { names, now }) => block_on(hosts::pool::drain(&names, now, context)),
         Command::Host(HostCommand::Enable { names }) => block_on(hosts::pool::enable(&names, context)),
+        Command::Host(HostCommand::Login(args)) => block_on(hosts::login::log_in(args, context)),
+        Command::Host(HostCommand::Logout(args)) => block_on(hosts::login::log_out(args, context)),
         Command::Host(HostCommand::Reserve(args)) => block_on(hosts::reservations::reserve(args, context)),
         Command::Host(HostCommand::Release { names }) => block_on(hosts::reservations::release(&names, context)),
         Command::History(command) => block_on(hosts::history::run(command, context)),
@@ -66,6 +68,7 @@ pub(crate) fn run(command: Command, context: Context) -> CommandResult {
         Command::Ui(args) => block_on(dashboard::ui(args, context)),
         Command::Report(args) => block_on(dashboard::report(args, context)),
         Command::Serve(args) => service::serve(args, context),
+        Command::Service(command) => setup::systemd::run(command, context),
         Command::Shutdown => block_on(service::shutdown(context)),
         Command::Agent(command) => agent::run(command),
     }

@@ -195,3 +195,32 @@ fn only_what_has_not_been_answered_is_asked_again() {
     assert!(queries() > 2);
     wait_until("only the last minutes and the page that fails are asked for", || queries() == 2);
 }
+
+#[test]
+fn a_prometheus_with_its_own_certificate_is_trusted_by_that_and_by_no_other() {
+    let lab = Lab::new();
+    for name in ["own", "other"] {
+        lab.paste(&format!(
+            "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=monitor -keyout {name}.key -out {name}.pem"
+        ));
+    }
+    let prometheus = Daemon::secure_prometheus(&lab.folder.join("own.pem"));
+    let url = format!("https://{}", prometheus.address);
+    let said = |arguments: &[&str]| {
+        let run = lab.run(&[&["history", "import"], arguments].concat());
+        format!("{}{}", run.json, run.stderr)
+    };
+    for flags in [&[][..], &["--certificate", "other.pem"]] {
+        let refused = said(&[&["--prometheus", &url, "--hosts", "ws1"], flags].concat());
+        assert!(
+            refused.contains("its TLS certificate is not trusted") && refused.contains("--certificate"),
+            "{refused}"
+        );
+    }
+    lab.sweep(&format!(
+        "<compute><host id='ws1'><ssh server='ws1'/></host></compute><gridinfo><prometheus server='{url}' certificate='own.pem'/></gridinfo>"
+    ));
+    for answered in [said(&["s.xml"]), said(&["--prometheus", &url, "--certificate", "own.pem", "--hosts", "ws1"])] {
+        assert!(answered.contains("node_exporter") && !answered.contains("TLS"), "{answered}");
+    }
+}

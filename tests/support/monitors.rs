@@ -82,6 +82,22 @@ impl Daemon {
         })
     }
 
+    /// Serves nothing of note over TLS, with `NAME.pem` and `NAME.key`.
+    pub fn secure_prometheus(certificate: &Path) -> Self {
+        Self::start("Server is ready", |folder, port| {
+            let key = certificate.with_extension("key");
+            fs::write(
+                folder.join("web.yml"),
+                format!("tls_server_config: {{cert_file: {certificate:?}, key_file: {key:?}}}"),
+            )
+            .unwrap();
+            let mut prometheus = Command::new(program("prometheus"));
+            prometheus.args(["--config.file=/dev/null", "--web.config.file=web.yml", "--storage.tsdb.path=data"]);
+            prometheus.arg(format!("--web.listen-address=127.0.0.1:{port}")).current_dir(folder);
+            prometheus
+        })
+    }
+
     /// Reports this machine, by unicast to itself, under the name of 127.0.0.1.
     pub fn gmond() -> Self {
         let folders = fs::read_dir("/usr/lib").unwrap().flatten().map(|entry| entry.path());

@@ -18,7 +18,17 @@ pub enum Login {
     Tcsh,
     /// It offers passwords too, and has its own list of keys, which `set_gateway_open` changes.
     Gateway,
+    /// It wants the key, and then `CODE` as a password.
+    WithCode,
 }
+
+impl Login {
+    #[allow(dead_code, reason = "benchmarks do not use it")]
+    pub const CODE: &str = "246810";
+}
+
+const HASH_OF_CODE: &str =
+    "$6$gleaner$iZ8FCzOXHc2dwwaQFMap6SQ6xwJrO6/.uiQfz/OIvoV2nWDsmoJYu.8IC2wQcIOsxWUk2L78J/Z98rBj5jmh00";
 
 /// Hosts `h0`, `h1`, ..., and an ssh config that names them.
 pub struct Pool {
@@ -39,7 +49,7 @@ impl Pool {
         Self::hiding(&vec![Login::Quiet; hosts], Some(lab.folder.clone()))
     }
 
-    fn hiding(logins: &[Login], hidden: Option<PathBuf>) -> Self {
+    pub fn hiding(logins: &[Login], hidden: Option<PathBuf>) -> Self {
         let mut pool = Self { root: tempfile::tempdir().unwrap(), servers: Vec::new(), hidden };
         let root = pool.root.path().to_owned();
         for key in ["client", "server"] {
@@ -74,6 +84,12 @@ impl Pool {
                 self.set_gateway_open(true);
                 format!("Match all\nPasswordAuthentication yes\nAuthorizedKeysFile {root}/gateway_keys\n")
             }
+            Login::WithCode => {
+                let user = String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
+                fs::write(format!("{root}/shadow"), format!("{}:{HASH_OF_CODE}:::::::\n", user.trim())).unwrap();
+                "Match Address 127.0.0.1\nPasswordAuthentication yes\nPermitRootLogin yes\nAuthenticationMethods publickey,password\n"
+                    .into()
+            }
             Login::Noisy => {
                 fs::write(format!("{home}/.bashrc"), "echo 'Welcome!'; echo 'quota: 93%' >&2; printf 'no newline'\n")
                     .unwrap();
@@ -91,7 +107,7 @@ impl Pool {
                  SetEnv HOME={home}\nSubsystem sftp internal-sftp -d {home}\n{shell}"
             );
             fs::write(&config, settings).unwrap();
-            let mut sshd = self.sshd();
+            let mut sshd = self.sshd(login);
             let log = format!("{root}/sshd{index}.log");
             self.servers.push(sshd.args(["-D", "-f", &config, "-E", &log]).stdin(Stdio::null()).spawn().unwrap());
             let server = self.servers.last_mut().unwrap();
@@ -105,15 +121,19 @@ impl Pool {
         panic!("the ssh suite cannot run, as sshd does not start: {}", self.log(index));
     }
 
-    /// The command that becomes sshd, in a mount namespace of its own if something is hidden.
-    fn sshd(&self) -> Command {
-        let Some(folder) = &self.hidden else { return Command::new(program("sshd")) };
+    /// The command that becomes sshd, in a mount namespace of its own if it is to see other files.
+    fn sshd(&self, login: Login) -> Command {
+        let (mounts, path) = match &self.hidden {
+            _ if login == Login::WithCode => (r#"mount --bind "$0" /etc/shadow"#, self.root.path().join("shadow")),
+            Some(folder) => (r#"mount -t tmpfs none "${0%/*}" && mkdir "$0""#, folder.clone()),
+            None => return Command::new(program("sshd")),
+        };
         let mut command = Command::new(program("unshare"));
         if !rustix::process::geteuid().is_root() {
             command.args(["--map-current-user", "--keep-caps"]);
         }
-        let hide = r#"mount -t tmpfs none "${0%/*}" && mkdir "$0" && exec setpriv --inh-caps=-all "$@""#;
-        command.args(["--mount", "sh", "-c", hide]).arg(folder).arg(program("sshd"));
+        let script = format!(r#"{mounts} && exec setpriv --inh-caps=-all "$@""#);
+        command.args(["--mount", "sh", "-c", &script]).arg(path).arg(program("sshd"));
         command
     }
 

@@ -2,15 +2,17 @@
 
 use std::error::Error;
 
-use reqwest::{Client, StatusCode, redirect};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, StatusCode, Url, redirect};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use super::prometheus::{self, MACHINES, Page};
-use super::{Credentials, Gmond, Instance, MonitoringError, Prometheus, Series, ganglia};
+use super::{Credentials, Gmond, Instance, MonitoringError, Prometheus, Series, ganglia, trust};
 
 /// The most bytes that are read of one answer. Ganglia describes a host in about 15K.
 const LARGEST_ANSWER: usize = 64 << 20;
+const UNTRUSTED: &str = "its TLS certificate is not trusted";
 
 impl Gmond {
     /// Reads all that the server knows. The caller limits the wait.
@@ -34,8 +36,21 @@ impl Gmond {
 impl Prometheus {
     pub fn session(&self) -> Result<Session<'_>, MonitoringError> {
         // A redirect is to a login page, or to a server that the user did not name.
-        let client = http_client(self.url.scheme() != "http").redirect(redirect::Policy::none());
-        Ok(Session { server: self, client: client.build().map_err(unreachable)? })
+        let mut client = http_client(self.url.scheme() != "http").redirect(redirect::Policy::none());
+        if let Some(pem) = &self.certificates {
+            let unreadable =
+                || MonitoringError::Unreachable("the certificate that it is to have cannot be read".into());
+            client = client.tls_backend_preconfigured(trust::trusting(pem).ok_or_else(unreadable)?);
+        }
+        Ok(Session { server: self, client: client.build().map_err(|error| self.unreachable(error))? })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> MonitoringError {
+        let mut cause = describe_failure(error, &self.url);
+        if cause.starts_with(UNTRUSTED) {
+            cause += "; if it has one of its own, name that file with `certificate` or --certificate";
+        }
+        MonitoringError::Unreachable(cause)
     }
 }
 
@@ -78,9 +93,9 @@ impl Session<'_> {
             Some(Credentials::Bearer(token)) => request.bearer_auth(token.trim()),
             None => request,
         };
-        let mut response = request.send().await.map_err(unreachable)?;
+        let mut response = request.send().await.map_err(|error| self.server.unreachable(error))?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.server.unreachable(error))? {
             body.extend(chunk);
             if body.len() > LARGEST_ANSWER {
                 return Err(MonitoringError::TooLarge(LARGEST_ANSWER >> 20));
@@ -97,9 +112,24 @@ impl Session<'_> {
     }
 }
 
-/// Describes a failed request by its innermost cause, which is the one that says something.
-fn unreachable(error: reqwest::Error) -> MonitoringError {
+/// Says why a request to that URL failed, and does not show the URL. Of the causes, the innermost says most.
+pub fn describe_failure(error: reqwest::Error, url: &Url) -> String {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    MonitoringError::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    let causes = Vec::from_iter(
+        std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).map(ToString::to_string),
+    );
+    let cause = causes.last().map_or("", String::as_str);
+    let is_about = |words: &str| causes.iter().any(|cause| cause.contains(words));
+    let uses_proxy = url.as_str().parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
+    if is_about("certificate") {
+        format!("{UNTRUSTED} ({cause})")
+    } else if uses_proxy && error.is_connect() {
+        format!("the proxy that the environment names did not get through ({cause}); NO_PROXY passes it by")
+    } else if is_about("dns error") {
+        format!("its name is not in the DNS ({cause})")
+    } else if is_about("corrupt message") || is_about("handshake") || is_about("fatal alert") {
+        format!("TLS failed ({cause}); it may speak plain http")
+    } else {
+        cause.into()
+    }
 }

@@ -10,9 +10,11 @@ mod naming;
 pub mod prometheus;
 pub mod sadf;
 mod servers;
+#[cfg(feature = "network")]
+mod trust;
 
 #[cfg(feature = "network")]
-pub use client::{Session, http_client};
+pub use client::{Session, describe_failure, http_client};
 pub use naming::{Instance, candidates};
 pub use servers::{Credentials, Gmond, Prometheus};
 

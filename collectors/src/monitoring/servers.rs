@@ -40,6 +40,9 @@ pub struct Prometheus {
     pub(super) url: Url,
     #[cfg_attr(not(feature = "network"), expect(dead_code, reason = "only the client sends them"))]
     pub(super) credentials: Option<Credentials>,
+    /// The certificates to trust in place of the system's, as PEM text.
+    #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only the client checks them"))]
+    pub(super) certificates: Option<String>,
 }
 
 impl Prometheus {
@@ -62,7 +65,13 @@ impl Prometheus {
         if credentials.is_some() {
             url.set_username("").and(url.set_password(None)).ok()?;
         }
-        Some(Self { url, credentials })
+        Some(Self { url, credentials, certificates: None })
+    }
+
+    /// Trusts the certificates in that PEM text, and no others. `None` if it has none, or the server is not on https.
+    pub fn trusting(self, pem: String) -> Option<Self> {
+        let is_sound = self.url.scheme() == "https" && pem.contains("-----BEGIN CERTIFICATE-----");
+        is_sound.then_some(Self { certificates: Some(pem), ..self })
     }
 }
 

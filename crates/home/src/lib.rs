@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-pub use paths::{LockHolder, StatePaths};
+pub use paths::{LockHolder, StatePaths, short_socket_path};
 
 /// Opens a file that only its user can read, and makes it if need be.
 pub fn private_file(path: &Path) -> io::Result<File> {

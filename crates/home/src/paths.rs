@@ -35,7 +35,7 @@ impl StatePaths {
         private_folder(home)?;
         let mut socket = home.join("service.sock");
         if socket.as_os_str().len() > LONGEST_SOCKET_PATH || is_on_network(home) {
-            socket = socket_in_tmp(home)?;
+            socket = short_socket_path(home, "")?;
         }
         let mut paths = Self { home: home.into(), socket };
         // A running service may know the folder by a longer or a shorter path, and so have its socket elsewhere.
@@ -105,8 +105,8 @@ impl StatePaths {
     }
 }
 
-/// A short and local path for the socket of a state folder that cannot hold one.
-fn socket_in_tmp(home: &Path) -> io::Result<PathBuf> {
+/// A short and local path for a socket of that name, for a folder that may not be able to hold one.
+pub fn short_socket_path(home: &Path, name: &str) -> io::Result<PathBuf> {
     let user = geteuid().as_raw();
     let folder = PathBuf::from(format!("/tmp/gleaner-{user}"));
     private_folder(&folder)?;
@@ -114,5 +114,6 @@ fn socket_in_tmp(home: &Path) -> io::Result<PathBuf> {
     if !metadata.is_dir() || metadata.uid() != user || metadata.mode() & 0o077 != 0 {
         return Err(io::Error::other(format!("{} is not this user's alone; remove it", folder.display())));
     }
-    Ok(folder.join(&blake3::hash(home.canonicalize()?.as_os_str().as_encoded_bytes()).to_hex()[..16]))
+    let hash = blake3::hash(&[home.canonicalize()?.as_os_str().as_encoded_bytes(), name.as_bytes()].concat());
+    Ok(folder.join(&hash.to_hex()[..16]))
 }

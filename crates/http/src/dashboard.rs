@@ -21,7 +21,7 @@ use utoipa::IntoParams;
 use crate::error::{ApiError, Reply};
 use crate::extract::{JsonBody, QueryParams};
 use crate::guard::{Guard, check_access};
-use crate::listeners::LimitedListener;
+use crate::listeners::serve_tcp;
 use crate::routes::saved_drafts;
 use crate::web;
 
@@ -58,9 +58,7 @@ impl DashboardPorts {
         let key = gleaner_home::secret()?;
         let routes =
             self.routes.clone().layer(from_fn_with_state(Arc::new(Guard::for_browser(&key, port)), check_access));
-        let server = axum::serve(LimitedListener::new(listener), routes)
-            .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
-        tokio::spawn(server.into_future());
+        tokio::spawn(serve_tcp(listener, routes, service.stopping.clone()));
         tracing::info!(port, "dashboard opened");
         open.push((port, key.clone()));
         Ok((port, key))

@@ -25,7 +25,7 @@ use tracing::{debug, info, warn};
 
 use super::dashboard::DashboardPorts;
 use super::guard::{Guard, check_access, hold_service_open};
-use super::listeners::{LimitedListener, OwnUserListener, record_ssh_agent};
+use super::listeners::{OwnUserListener, record_credentials, serve_tcp};
 use super::{StatePaths, router};
 
 /// How long to wait for the lock. The service that has it may be waiting for hosts to tidy up.
@@ -101,18 +101,17 @@ fn start_servers(
     let listener = UnixListener::bind(socket)?;
     fs::set_permissions(socket, PermissionsExt::from_mode(0o600))?;
 
-    let stopped = || service.stopping.clone().cancelled_owned();
     let routes = router(service.clone()).layer(from_fn_with_state(service.clone(), hold_service_open));
     let local_routes = routes
         .clone()
-        .layer(from_fn_with_state(service.clone(), record_ssh_agent))
+        .layer(from_fn_with_state(service.clone(), record_credentials))
         .layer(DashboardPorts::serving(routes.clone()));
-    let local = axum::serve(OwnUserListener(listener), local_routes).with_graceful_shutdown(stopped());
+    let local = axum::serve(OwnUserListener(listener), local_routes)
+        .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
     let mut servers = vec![tokio::spawn(local.into_future())];
     if let Some((listener, guard)) = tcp {
-        let listener = LimitedListener::new(TcpListener::from_std(listener)?);
-        let remote = axum::serve(listener, routes.layer(from_fn_with_state(guard, check_access)));
-        servers.push(tokio::spawn(remote.with_graceful_shutdown(stopped()).into_future()));
+        let routes = routes.layer(from_fn_with_state(guard, check_access));
+        servers.push(tokio::spawn(serve_tcp(TcpListener::from_std(listener)?, routes, service.stopping.clone())));
     }
     Ok(servers)
 }

@@ -1,22 +1,27 @@
 //! Which connections are accepted: on the Unix socket only this user's, and over TCP a limited number at once.
 
 use std::io;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::pin::pin;
+use std::time::Duration;
 
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::Listener;
-use gleaner_api::SSH_AGENT_HEADER;
+use gleaner_api::Credential;
 use gleaner_service::Service;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 /// Anybody can connect, and must not use up the files that the service may have open.
 const MOST_CONNECTIONS: usize = 128;
+/// Without this limit, anybody who can reach the port could take every connection by sending nothing.
+const TIME_FOR_HEADERS: Duration = Duration::from_secs(15);
 
 /// Lets in only this user, whatever the socket's mode was when it was made.
 pub(super) struct OwnUserListener(pub(super) UnixListener);
@@ -41,63 +46,50 @@ impl Listener for OwnUserListener {
     }
 }
 
-/// Tells the service of the ssh agent that a command on this machine has named.
-pub(super) async fn record_ssh_agent(State(service): State<Service>, request: Request, next: Next) -> Response {
-    if let Some(socket) = request.headers().get(SSH_AGENT_HEADER).and_then(|socket| socket.to_str().ok()) {
-        service.note_ssh_agent(socket);
+/// Tells the service of the credentials that a command on this machine has named.
+pub(super) async fn record_credentials(State(service): State<Service>, request: Request, next: Next) -> Response {
+    for credential in Credential::ALL {
+        if let Some(place) = request.headers().get(credential.header()).and_then(|place| place.to_str().ok()) {
+            service.note_credential(credential, place);
+        }
     }
     next.run(request).await
 }
 
-/// Accepts a limited number of connections at once. The others wait their turn.
-pub(super) struct LimitedListener {
-    listener: TcpListener,
-    permits: Arc<Semaphore>,
+/// Serves a limited number of connections at once, while the others wait their turn. Once the service is `stopping`, this
+/// returns when the requests that are under way have been answered.
+pub(super) async fn serve_tcp(
+    mut listener: TcpListener,
+    routes: Router,
+    stopping: CancellationToken,
+) -> io::Result<()> {
+    let mut connections = JoinSet::new();
+    while !stopping.is_cancelled() {
+        tokio::select! {
+            (stream, _) = Listener::accept(&mut listener), if connections.len() < MOST_CONNECTIONS => {
+                connections.spawn(serve_connection(stream, routes.clone(), stopping.clone()));
+            }
+            Some(_) = connections.join_next() => {}
+            () = stopping.cancelled() => {}
+        }
+    }
+    drop(listener);
+    while connections.join_next().await.is_some() {}
+    Ok(())
 }
 
-/// A connection that holds one of its listener's permits until it is dropped.
-pub(super) struct CountedStream {
-    stream: TcpStream,
-    _permit: Option<OwnedSemaphorePermit>,
-}
-
-impl LimitedListener {
-    pub(super) fn new(listener: TcpListener) -> Self {
-        Self { listener, permits: Semaphore::new(MOST_CONNECTIONS).into() }
-    }
-}
-
-impl Listener for LimitedListener {
-    type Io = CountedStream;
-    type Addr = ();
-
-    async fn accept(&mut self) -> (CountedStream, ()) {
-        // This fails only for a semaphore that is closed, and nothing closes this one.
-        let _permit = self.permits.clone().acquire_owned().await.ok();
-        (CountedStream { stream: Listener::accept(&mut self.listener).await.0, _permit }, ())
-    }
-
-    fn local_addr(&self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl AsyncRead for CountedStream {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, into: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, into)
-    }
-}
-
-impl AsyncWrite for CountedStream {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+async fn serve_connection(stream: TcpStream, routes: Router, stopping: CancellationToken) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(TIME_FOR_HEADERS);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+    let served = match stopping.run_until_cancelled(connection.as_mut()).await {
+        Some(served) => served,
+        None => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if let Err(error) = served {
+        tracing::trace!(%error, "a connection ended badly");
     }
 }

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use gleaner_api::Credential;
 use gleaner_api::documents::{AccountChange, HostList, Queue, SharingChange, SweepStatus};
 use gleaner_model::{AttemptId, Environment, HostId, Moment, SweepId, TaskId};
 use gleaner_protocol::{FromAgent, HeldAttempt};
@@ -49,8 +50,8 @@ pub(crate) enum Event {
     /// A line for whoever follows the sweep.
     Note(SweepId, String),
     Notified(DeliveryReport),
-    /// A command has come from a login with another ssh agent.
-    NewSshAgent,
+    /// A command has come from a login with another ssh agent, or other Kerberos tickets.
+    NewCredential(Credential),
     /// Discard the unused checkpoints of that sweep, or of all.
     CleanCheckpoints(Option<SweepId>),
     AwaitCommit(Waiter),

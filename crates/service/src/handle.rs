@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gleaner_api::Credential;
 use gleaner_model::Seconds;
 use gleaner_store::Store;
 use gleaner_transport::Dialer;
@@ -20,7 +21,7 @@ use crate::provenance::store_old_values;
 use crate::queries::View;
 use crate::queries::snapshot::{Part, Snapshot, SnapshotPublisher};
 use crate::queries::task_list::{LastEnded, LatestListing};
-use crate::workers::login::LatestSshAgent;
+use crate::workers::login::LatestCredentials;
 use crate::{ServiceError, Unstored, blocking};
 
 /// A store larger than this takes too long to check at each start. SQLite still refuses damaged pages as it meets them.
@@ -78,7 +79,7 @@ struct Shared {
     /// Read-locked by each removal of a folder that is under way.
     removals: Arc<RwLock<()>>,
     transfer_locks: TransferLocks,
-    ssh_agent: LatestSshAgent,
+    credentials: LatestCredentials,
     listing: LatestListing,
     last_ended: LastEnded,
 }
@@ -103,7 +104,7 @@ impl Service {
             presences: Arc::default(),
             removals: Arc::default(),
             transfer_locks: TransferLocks::default(),
-            ssh_agent: LatestSshAgent::default(),
+            credentials: LatestCredentials::default(),
             listing: LatestListing::default(),
             last_ended: LastEnded::default(),
         };
@@ -140,10 +141,10 @@ impl Service {
         Ok(self.snapshot()?.store_error().cloned())
     }
 
-    /// Notes the socket of the ssh agent that the latest command had.
-    pub fn note_ssh_agent(&self, socket: &str) {
-        if self.shared.ssh_agent.replace(socket) {
-            self.post(Event::NewSshAgent);
+    /// Notes where the latest command had that credential.
+    pub fn note_credential(&self, credential: Credential, place: &str) {
+        if self.shared.credentials.replace(credential, place) {
+            self.post(Event::NewCredential(credential));
         }
     }
 
@@ -255,8 +256,8 @@ impl Service {
         &self.shared.transfer_locks
     }
 
-    pub(crate) fn ssh_agent(&self) -> &LatestSshAgent {
-        &self.shared.ssh_agent
+    pub(crate) fn credentials(&self) -> &LatestCredentials {
+        &self.shared.credentials
     }
 
     pub(crate) fn listing(&self) -> &LatestListing {

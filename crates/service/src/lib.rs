@@ -38,7 +38,6 @@ pub use submit::intake::no_tasks;
 pub use submit::origin::{own_environment, uploaded_folder};
 pub use submit::strategy::Strategy;
 pub use sweeps::troubles::{AgedForecast, Troubles};
-pub use workers::login::SSH_AGENT;
 pub use workers::monitoring;
 pub use workers::probe::{HostProbe, ProbeResult, most_guests, probe_hosts};
 

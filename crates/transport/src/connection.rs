@@ -16,8 +16,9 @@ use crate::agent::AgentLink;
 use crate::launch::Launcher;
 use crate::plain::{LIMITATIONS, PlainExecutor};
 use crate::shell::{Shell, entropy};
+use crate::silence::SessionEnd;
 use crate::transfer::Transfers;
-use crate::{ConnectError, Executor, RequestError};
+use crate::{ConnectError, Executor, RequestError, Retryability};
 
 /// An open session with a host. Dropping it ends the session.
 pub struct Connection {
@@ -95,8 +96,14 @@ impl Connection {
         };
         let transfers = Transfers::new(host.clone(), executor.clone(), has_agent, bulk, closing.clone());
         let end = tokio::spawn(async move {
-            if let Err(error) = session.await {
-                warn!(%host, %error, "the task that carried the session failed");
+            match session.await {
+                Ok(SessionEnd::Closed) => {}
+                // The shell would not hear that its input is closed, so it is killed as it is dropped.
+                Ok(SessionEnd::Silent(time)) => {
+                    let reason = format!("it has said nothing for {}", Seconds::from(time));
+                    return ConnectError::new(reason, Retryability::Passing);
+                }
+                Err(error) => warn!(%host, %error, "the task that carried the session failed"),
             }
             let (code, why) = process.finish().await;
             debug!(%host, code, reason = why.reason, "the session ended");

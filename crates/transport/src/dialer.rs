@@ -107,8 +107,13 @@ impl Dialer {
     }
 
     async fn handshake(&self, shell: &mut Shell, host: &Host, session: &str) -> io::Result<Handshake> {
+        let mut needs_tickets = false;
         if host.access == Access::Local {
             shell.say(&format!("cache={}", quote(&self.local_folder.to_string_lossy()))).await?;
+        } else if host.batch.is_none() {
+            // A batch host's folder has to be one that its nodes see.
+            shell.say(&call("choose_cache", [session])).await?;
+            needs_tickets = shell.line().await? == "tickets";
         }
         let no_agent = self.installer.ensure_installed(shell, host).await?.err();
         let function = if no_agent.is_none() { "serve" } else { "hold" };
@@ -119,6 +124,13 @@ impl Dialer {
             None => read_hello(shell, &host.name).await?,
             Some(_) => (read_shell_hello(shell).await?, Vec::new()),
         };
+        if needs_tickets {
+            hello.warnings.push(format!(
+                "its home folder needs a Kerberos ticket, which may end before the tasks do; gleaner's files are in {}, and \
+                 tasks should get theirs from --project, --input and --environment",
+                paths.cache
+            ));
+        }
         if host.batch.is_some() {
             // No guest will run on this machine, so its load, its owners and its GPUs do not matter.
             hello.measures_load = false;

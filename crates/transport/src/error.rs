@@ -65,6 +65,8 @@ pub enum Retryability {
     Lasting,
     /// A gateway has refused a login, and that is remembered. Trying again costs no login until something has changed.
     HeldBack,
+    /// A connection from `host login` has ended. Trying again costs no login until the user has opened another.
+    AwaitsLogin,
 }
 
 impl ConnectError {

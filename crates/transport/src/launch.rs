@@ -1,20 +1,38 @@
 //! Ways to get a POSIX shell on a host.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use gleaner_model::{Access, Environment, Host, Ssh};
 use gleaner_protocol::shell::stderr_summary;
 use tokio::process::Command;
+use tokio_util::sync::DropGuard;
 
 use super::ssh::{Gateways, SshClient};
 use super::transfer::{BulkTransfer, LocalCopy, Scp};
 use super::{ConnectError, Retryability};
 
+/// The time from a server's first answer until its shell has started.
+pub(super) const LOGIN_TIME: Duration = Duration::from_secs(45);
+
+/// A command that logs in to a host. It has its turn at each server on the way until this is dropped.
+pub(super) struct Login {
+    pub(super) command: Command,
+    pub(super) time_limit: Duration,
+    pub(super) _turns: Vec<DropGuard>,
+}
+
+impl From<Command> for Login {
+    fn from(command: Command) -> Self {
+        Self { command, time_limit: LOGIN_TIME, _turns: Vec::new() }
+    }
+}
+
 #[async_trait]
 trait AccessMethod: Send + Sync {
     /// A command that runs `sh` on the host, reading commands from its standard input.
-    async fn shell(&self) -> Result<Command, ConnectError>;
+    async fn shell(&self) -> Result<Login, ConnectError>;
 
     /// A quicker method than the session to move large files, if there is one.
     fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
@@ -49,8 +67,9 @@ impl Launcher {
         self.method.explain(stderr)
     }
 
-    pub(super) async fn shell(&self) -> Result<Command, ConnectError> {
-        Ok(in_environment(self.method.shell().await?, &self.environment))
+    pub(super) async fn shell(&self) -> Result<Login, ConnectError> {
+        let login = self.method.shell().await?;
+        Ok(Login { command: in_environment(login.command, &self.environment), ..login })
     }
 
     pub(super) fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
@@ -88,8 +107,8 @@ struct Local;
 
 #[async_trait]
 impl AccessMethod for Local {
-    async fn shell(&self) -> Result<Command, ConnectError> {
-        Ok(Command::new("sh"))
+    async fn shell(&self) -> Result<Login, ConnectError> {
+        Ok(Command::new("sh").into())
     }
 
     fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
@@ -102,10 +121,10 @@ struct CommandPrefix(Vec<String>);
 
 #[async_trait]
 impl AccessMethod for CommandPrefix {
-    async fn shell(&self) -> Result<Command, ConnectError> {
+    async fn shell(&self) -> Result<Login, ConnectError> {
         let mut command = Command::new(self.0.first().map_or("env", String::as_str));
         command.args(self.0.iter().skip(1)).arg("sh");
-        Ok(command)
+        Ok(command.into())
     }
 }
 
@@ -116,11 +135,11 @@ struct OverSsh {
 
 #[async_trait]
 impl AccessMethod for OverSsh {
-    async fn shell(&self) -> Result<Command, ConnectError> {
+    async fn shell(&self) -> Result<Login, ConnectError> {
         // The remote command is one word, which every login shell reads alike.
-        let mut command = self.login.command("ssh").await?;
-        command.args(["-T", "--", self.login.server(), "sh"]);
-        Ok(command)
+        let mut login = self.login.command("ssh").await?;
+        login.command.args(["-T", "--", self.login.server(), "sh"]);
+        Ok(login)
     }
 
     fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {

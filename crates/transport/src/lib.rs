@@ -11,6 +11,7 @@ mod error;
 mod launch;
 mod plain;
 mod shell;
+mod silence;
 mod ssh;
 mod transfer;
 
@@ -22,6 +23,7 @@ pub use dialer::Dialer;
 pub use error::{ConnectError, RequestError, Retryability};
 use gleaner_protocol::{Request, ToAgent};
 pub use shell::{entropy, jittered};
+pub use ssh::{log_in, log_out};
 
 /// What runs attempts on a host: the agent, or plain `sh` where no agent can run.
 #[async_trait]

@@ -12,17 +12,16 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
-use super::launch::Launcher;
+use super::launch::{Launcher, Login};
 use super::{ConnectError, Retryability};
 
 const MARK: &str = "gleaner: the login is over";
-const LOGIN_TIME: Duration = Duration::from_secs(45);
 /// How long a shell may take to close: enough for an agent to end stubborn guests, and for its folder to be removed.
 const CLOSING_TIME: Duration = Duration::from_secs(20);
 const LONGEST_LINE: u64 = 1 << 16;
 const STDERR_KEPT: usize = 4096;
 
-/// Limits the logins under way, as many hosts can sit behind one jump host, whose sshd turns away bursts.
+/// Limits the logins under way to all hosts together, as each takes this machine's CPU for its key exchange.
 static LOGINS: Semaphore = Semaphore::const_new(24);
 
 pub(super) struct Shell {
@@ -53,7 +52,7 @@ impl Shell {
     }
 
     async fn try_to_open(launcher: &Launcher) -> Result<Self, ConnectError> {
-        let mut command = launcher.shell().await?;
+        let Login { mut command, time_limit, _turns } = launcher.shell().await?;
         let _turn = LOGINS.acquire().await;
         // A process group of its own keeps Ctrl-C from cutting the shell's connection before tasks are stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
@@ -71,11 +70,11 @@ impl Shell {
             while shell.line().await? != MARK {}
             io::Result::Ok(())
         };
-        match timeout(LOGIN_TIME, login).await {
+        match timeout(time_limit, login).await {
             Ok(Ok(())) => Ok(shell),
             Ok(Err(error)) => Err(shell.fail(&error).await),
             Err(_) => Err(ConnectError::new(
-                format!("no shell answered within {LOGIN_TIME:?}; does a login script wait for input?"),
+                format!("no shell answered within {time_limit:?}; does a login script wait for input?"),
                 Retryability::Passing,
             )),
         }

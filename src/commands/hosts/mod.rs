@@ -2,5 +2,6 @@
 
 pub(crate) mod history;
 pub(crate) mod inspect;
+pub(crate) mod login;
 pub(crate) mod pool;
 pub(crate) mod reservations;

@@ -3,3 +3,4 @@
 pub(crate) mod init;
 pub(crate) mod manual;
 mod ssh_config;
+pub(crate) mod systemd;

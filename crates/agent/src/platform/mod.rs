@@ -13,8 +13,10 @@ pub(crate) mod priority;
 pub(crate) mod processes;
 pub(crate) mod shell;
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use gleaner_model::Platform;
 use gleaner_protocol::VISIBLE_GPUS;
@@ -25,6 +27,8 @@ pub(crate) const KILL_GRACE: Duration = Duration::from_secs(2);
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// When a machine shuts down, its tasks may be signalled this long before their agent.
 pub(crate) const SHUTDOWN_LAG: Duration = Duration::from_millis(300);
+/// Guests that an owner sends away wait no longer than this for that owner's name.
+const TIME_FOR_A_NAME: Duration = Duration::from_millis(500);
 
 /// This machine's system and GPUs. Without an answer from `nvidia-smi`, it has no GPUs.
 pub(crate) fn identify() -> Platform {
@@ -49,10 +53,26 @@ pub(crate) fn boot_id() -> Option<String> {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
-/// A user's name from `/etc/passwd`. A static program cannot ask a directory service, so its users go by number.
+/// A user's name. A static program cannot ask a directory service such as LDAP itself, so `getent` does that. The service may
+/// be slow, so the answer comes on another thread, and the user goes by number if it takes long.
 pub(crate) fn user_name(uid: u32) -> String {
-    let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
-    let number = uid.to_string();
-    let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&number));
-    entry.and_then(|line| line.split(':').next()).map_or(format!("user {uid}"), String::from)
+    static NAMES: Mutex<BTreeMap<u32, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());
+    let (answered, answer) = mpsc::channel::<()>();
+    let ask = move || {
+        let name = Arc::new(OnceLock::new());
+        let own = name.clone();
+        // Without a thread, the user keeps their number.
+        thread::Builder::new().spawn(move || drop((ask_for_name(uid).map(|name| own.set(name)), answered))).ok();
+        name
+    };
+    let name = NAMES.lock().unwrap_or_else(PoisonError::into_inner).entry(uid).or_insert_with(ask).clone();
+    // This returns at once if the name was asked for earlier, and otherwise when the thread ends.
+    answer.recv_timeout(TIME_FOR_A_NAME).ok();
+    name.get().cloned().unwrap_or_else(|| format!("user {uid}"))
+}
+
+fn ask_for_name(uid: u32) -> Option<String> {
+    let printed =
+        shell::execute(&format!("getent passwd {uid} || grep '^[^:]*:[^:]*:{uid}:' /etc/passwd"), None).ok()?;
+    String::from_utf8_lossy(&printed).split(':').next().filter(|name| !name.is_empty()).map(String::from)
 }

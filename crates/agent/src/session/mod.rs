@@ -70,6 +70,10 @@ fn read_messages(agent: &Arc<Agent>, number: u64, input: File) {
                 agent.wake(Wakeup::Recheck);
             }
             ToAgent::Forget(id, keep) => state.forget(id, keep),
+            ToAgent::Dismiss => {
+                state.dismiss();
+                agent.wake(Wakeup::Recheck);
+            }
             ToAgent::Call(id, request) => requests::start(agent, id, request, data, &outbox),
         }
         agent.start_due(&mut state);

@@ -380,6 +380,16 @@ impl AgentState {
         }
     }
 
+    /// Forgets every attempt, and begins the shutdown.
+    pub(crate) fn dismiss(&mut self) {
+        self.begin_shutdown();
+        for sweep in Vec::from_iter(self.record.sweeps()) {
+            for id in self.attempts.of_sweep(sweep) {
+                self.forget(id, None);
+            }
+        }
+    }
+
     /// From now on no attempt starts, and no connection is taken.
     pub(crate) fn begin_shutdown(&mut self) {
         self.is_shutting_down = true;

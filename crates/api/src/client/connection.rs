@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use super::ClientError;
 use crate::documents::{ErrorCode, Health, Shutdown};
-use crate::{PREFIX, SSH_AGENT_HEADER};
+use crate::{Credential, PREFIX};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// A service that is killed under a request is started again, but not for ever.
@@ -45,11 +45,13 @@ impl Connection {
             }
             url = parsed.into();
         }
-        let request = self.http.request(method, url);
-        match env::var("SSH_AUTH_SOCK").ok().and_then(|socket| HeaderValue::try_from(socket).ok()) {
-            Some(socket) => request.header(SSH_AGENT_HEADER, socket),
-            None => request,
+        let mut request = self.http.request(method, url);
+        for credential in Credential::ALL {
+            if let Some(place) = env::var(credential.variable()).ok().and_then(|it| HeaderValue::try_from(it).ok()) {
+                request = request.header(credential.header(), place);
+            }
         }
+        request
     }
 
     pub(super) fn json_post(&self, path: &[&str], body: &impl Serialize) -> Result<RequestBuilder, ClientError> {

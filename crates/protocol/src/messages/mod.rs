@@ -42,6 +42,8 @@ pub enum ToAgent {
     Limit(AttemptId, Timeouts),
     /// The attempt's end is in the store, so the agent can drop its result and its folder.
     Forget(AttemptId, Option<KeptFolder>),
+    /// The service's store has been deleted, so nobody will come for results. The agent drops all that it holds, and ends.
+    Dismiss,
 }
 
 /// The limits within which an agent works. Each one replaces the one before.

@@ -11,6 +11,34 @@ mark() {
     printf '\n%s\n' "$1"
 }
 
+# Prints what keeps an agent from living in the folder $1, if anything: `noexec`, or `tickets` if the folder can be read
+# only with a Kerberos ticket, which ends with the login or some hours later.
+folder_fault() {
+    folder=$1
+    while [ ! -d "$folder/" ]; do folder=${folder%/*}; done
+    [ -w "$folder/" ] || { echo unwritable && return; }
+    awk -v folder="$(cd "$folder/" && pwd -P)/" '
+        { gsub(/\\040/, " ", $2) }
+        ($2 == "/" || index(folder, $2 "/") == 1) && length($2) >= longest { longest = length($2); mount = $3 "," $4 }
+        END { print (mount ~ /^(afs|auristorfs),|sec=krb5/ ? "tickets" : mount ~ /,noexec/ ? "noexec" : "") }' /proc/mounts || echo
+} 2>/dev/null
+
+# Moves the cache to a local disk if the home will not do, unless the session $1 has begun there. Prints the home's fault.
+choose_cache() {
+    fault=$(folder_fault "$cache")
+    echo "$fault"
+    if [ -z "$fault" ] || [ -d "$cache/sessions/$1-$(uname -n)" ]; then return; fi
+    for spare in /var/tmp /tmp; do
+        spare=$spare/gleaner-cache-$(id -u)
+        (umask 077 && mkdir "$spare") 2>/dev/null
+        # Anybody can make a folder or a link of that name.
+        if [ -n "$(find "$spare" -prune -type d -user "$(id -u)" -perm 700 2>/dev/null)" ] && [ -z "$(folder_fault "$spare")" ]; then
+            cache=$spare
+            return
+        fi
+    done
+}
+
 # Prints the system, then what the agent says when tried.
 try_agent() {
     case $1 in
@@ -22,12 +50,15 @@ try_agent() {
     printf '%s\n' "$greeting"
 }
 
-# Takes $2 bytes as the agent with hash $1. Hosts can share a home, so it appears by renaming.
+# Takes $2 bytes as the agent with hash $1. Hosts can share a home, so it appears whole, and one that is there
+# stays: on a network disk, a program that is replaced crashes on the other machines that run it.
 install_agent() {
     part=$cache/agents/$1/part.$3
     echo ready
     head -c "$2" | { mkdir -p "${part%/*}" && cat >"$part"; cat >/dev/null; }
-    [ "$(($(wc -c <"$part")))" = "$2" ] && chmod 755 "$part" && mv -f "$part" "$agent"
+    if [ "$(($(wc -c <"$part")))" = "$2" ] && chmod 755 "$part" && ! ln "$part" "$agent" 2>/dev/null; then
+        { [ -x "$agent" ] && [ "$(sums "$agent")" = "$(sums "$part")" ]; } || mv -f "$part" "$agent"
+    fi
     rm -f "$part"
     find "$cache/agents" -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} + 2>/dev/null
     try_agent "$1"
@@ -165,7 +196,7 @@ remove() {
 # What follows stands in for the agent where none can run.
 
 # Prints the CPU count, the kernel's counters, the system and the machine's id. Then it reads folders of runs, to close
-# when the connection ends.
+# when the connection ends, and answers each empty line.
 hold() {
     getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
     head -n 1 /proc/stat 2>/dev/null || echo
@@ -174,7 +205,9 @@ hold() {
     pids=$(readlink /proc/self/ns/pid 2>/dev/null) || boot=
     echo "${boot:+$boot $pids}"
     trap '' HUP PIPE
-    while IFS= read -r folder; do set -- "$@" "$folder"; done
+    while IFS= read -r folder; do
+        if [ -n "$folder" ]; then set -- "$@" "$folder"; else echo; fi
+    done 2>/dev/null
     for folder; do close_workspace "$folder"; done
     exit
 }

@@ -83,6 +83,47 @@ gleaner_review() {
     fi
 }
 
+# `module` and `conda activate` are shell functions, which only a login or an interactive shell is given. This defines
+# the one that the command $1 is about to call, unless the setup has done so.
+gleaner_provide() {
+    local name=${1%% *}
+    if declare -F "$name" >/dev/null; then return 0; fi
+    case $1 in
+    module\ * | ml\ *) command -v "$name" >/dev/null || gleaner_provide_modules ;;
+    conda\ activate* | mamba\ activate* | micromamba\ activate*) gleaner_provide_conda "$name" ;;
+    esac
+}
+
+gleaner_provide_modules() {
+    local gleaner_path=$PATH gleaner_file gleaner_folder gleaner_added=
+    # shellcheck disable=SC1090,SC1091
+    if [ -r "${MODULESHOME-}/init/bash" ]; then
+        . "$MODULESHOME/init/bash"
+    else
+        [ ! -r /etc/profile ] || . /etc/profile
+        for gleaner_file in ~/.bash_profile ~/.bash_login ~/.profile; do
+            if [ -r "$gleaner_file" ]; then . "$gleaner_file"; break; fi
+        done
+    fi
+    # Debian's profile sets PATH anew, so only the folders that it adds are taken.
+    while IFS= read -r -d : gleaner_folder; do
+        [[ :$gleaner_path: == *":$gleaner_folder:"* ]] || gleaner_added+=$gleaner_folder:
+    done <<<"$PATH:"
+    PATH=$gleaner_added$gleaner_path
+}
+
+gleaner_provide_conda() {
+    local gleaner_program=$1
+    # Most of these files return at once in a shell that is not interactive, before the lines that `conda init` has added.
+    eval "$(command -p sed -n '/^# >>> .* initialize >>>/,/^# <<< .* initialize <<</p' ~/.bashrc)"
+    if declare -F "$gleaner_program" >/dev/null; then return 0; fi
+    if [ "$gleaner_program" = conda ]; then
+        eval "$("${CONDA_EXE:-conda}" shell.bash hook)"
+    else
+        eval "$("${MAMBA_EXE:-$gleaner_program}" shell hook --shell bash)"
+    fi
+}
+
 # The DEBUG trap, with the last status and the name of the function that the next command runs in.
 gleaner_on_command() {
     # shellcheck disable=SC2016
@@ -111,6 +152,7 @@ gleaner_on_command() {
         fi
         # A `set -e` in the setup, or in a file that it has sourced, is not to reach the insides of later commands.
         set +e
+        gleaner_provide "$gleaner_command" >/dev/null || :
     fi
     return 0
 }

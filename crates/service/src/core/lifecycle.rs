@@ -26,6 +26,7 @@ use crate::sweeps::notify::{Occasion, redeliver_owed};
 use crate::sweeps::recovery::{Reloaded, reload};
 use crate::sweeps::troubles::Troubles;
 use crate::{ServiceError, Strategy, now, own_environment};
+use gleaner_scheduler::dispatch::WorkerId;
 
 impl Core {
     /// Takes up the sweeps that the last service left unfinished, and removes what it left half done.
@@ -260,6 +261,16 @@ impl Core {
             self.notify(id, Occasion::DeadlineInDoubt);
         }
         self.sweeps.forecast_if_due(id, self.accounts.changes() + self.reservations.changes(), &self.cx);
+    }
+
+    /// Tells the sweeps that use the worker that it waits for its user to log in again.
+    pub(super) fn notify_of_ended_login(&mut self, worker: WorkerId) {
+        let Some(problem) = self.workers.get(worker).and_then(|it| it.error()).map(ToString::to_string) else { return };
+        for (sweep, _) in Vec::from_iter(self.workers.users_of(worker)) {
+            if self.notifier.is_ended_login_news(sweep, worker, &problem) {
+                self.notify(sweep, Occasion::LoginEnded(problem.clone()));
+            }
+        }
     }
 
     fn notify(&mut self, id: SweepId, occasion: Occasion) {

@@ -6,13 +6,15 @@
 mod lifecycle;
 mod requests;
 
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gleaner_protocol::{FromAgent, HeldAttempt, ToAgent};
 use gleaner_scheduler::dispatch::{Command, WorkerId};
 use gleaner_store::Store;
-use gleaner_transport::Connection;
+use gleaner_transport::{Connection, Retryability};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
@@ -55,6 +57,7 @@ pub(crate) struct Core {
     changes: watch::Sender<()>,
     mode: ServiceMode,
     idle_since: Instant,
+    state_folder: File,
 }
 
 impl Core {
@@ -80,6 +83,7 @@ impl Core {
             notifier: Notifier::new(first_attempt.cast_signed()),
             queries: Vec::new(),
             idle_since: Instant::now(),
+            state_folder: File::open(store.home()).map_err(|error| ServiceError::Folder(store.home().into(), error))?,
             cx,
             snapshot,
             changes,
@@ -168,7 +172,7 @@ impl Core {
             }
             Event::Note(id, text) => self.cx.journal.note(id, text),
             Event::Notified(report) => report.record(&mut self.cx.journal),
-            Event::NewSshAgent => self.workers.reconnect_those_without_ssh_agent(),
+            Event::NewCredential(credential) => self.workers.reconnect_those_without(credential),
             Event::CleanCheckpoints(only) => self.checkpoints.discard_unused(only, &self.sweeps, &mut self.cx),
             Event::AwaitCommit(waiter) => self.cx.journal.wake_after_commit(waiter),
             Event::RenewSnapshot(part, waiter) => self.snapshot.want(part, waiter),
@@ -193,7 +197,11 @@ impl Core {
             }
             WorkerEvent::Failed { error, is_awaited, was_reached } => {
                 let Some(worker) = self.workers.get_mut(id) else { return };
+                let needs_login = error.retryability == Retryability::AwaitsLogin;
                 worker.fail(error, is_awaited);
+                if needs_login {
+                    self.notify_of_ended_login(id);
+                }
                 if !was_reached {
                     self.workers.record_try(id, self.cx.store());
                     self.cx.dispatcher.handle_unreachable(id, self.cx.clock());
@@ -211,6 +219,7 @@ impl Core {
             return;
         }
         workers.record_try(id, cx.store());
+        self.notifier.note_connection(id);
         sweeps.configure_worker(id, workers, cx);
         let inventory = held.into_iter().map(|held| attempts.adopt(held, cx)).collect();
         let works_alone = connection.fallback.is_none();
@@ -383,6 +392,12 @@ impl Core {
         // Without its state folder the service can neither be reached nor keep anything.
         if Store::file_in(service.store.home()).try_exists().is_ok_and(|exists| !exists) {
             warn!("the store has been removed, so the service stops");
+            // A folder that has only been moved still has its links, and a service in its new place will want the results.
+            let is_moved =
+                !service.store.home().exists() && self.state_folder.metadata().is_ok_and(|it| it.nlink() > 0);
+            if !is_moved {
+                self.workers.dismiss();
+            }
             service.stopping.cancel();
         } else if self.idle_since.elapsed() > LINGER {
             info!("there is nothing to do, so the service stops");

@@ -13,6 +13,7 @@ use gleaner_store::SweepSettings;
 use jiff::tz::TimeZone;
 
 use crate::sharing::accounts::changed_policy;
+use crate::sweeps::webhook::Webhook;
 use crate::{ServiceError, Strategy, now};
 
 /// The most seconds that a sweep may ask to be planned for.
@@ -174,7 +175,7 @@ pub(crate) fn settings(
     let deadline = submission.deadline.as_deref().map(|text| deadline::parse(text, now(), &zone)).transpose()?;
     let deadline = deadline.map(|deadline| now() + deadline).or(former.and_then(|former| former.deadline));
     let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::DEFAULT_BUDGET.0);
-    let is_web = |url: &String| reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+    let is_web = |url: &String| Webhook::parse(url).is_some();
     let budget_is_odd = format!("the budget of {budget} s is not between 0 and 10 minutes");
     let mistakes = [
         (!(0.0..=LONGEST_BUDGET).contains(&budget), budget_is_odd.as_str(), "give --budget a time such as 2s"),

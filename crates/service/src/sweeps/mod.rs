@@ -16,6 +16,7 @@ pub(crate) mod profiles;
 pub(crate) mod recovery;
 pub(crate) mod troubles;
 pub(crate) mod watch;
+pub(crate) mod webhook;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,12 +1,13 @@
 //! Telling a user's command or webhook. A call is owed until it succeeds or is given up, so it can come twice.
 
+use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
 use gleaner_api::documents::SweepStatus;
-use gleaner_collectors::monitoring::http_client;
 use gleaner_model::{Environment, SweepId};
 use gleaner_protocol::shell::stderr_summary;
+use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_store::{StoreError, SweepSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
+use super::webhook::Webhook;
 use crate::Service;
 use crate::context::Context;
 use crate::events::Event;
@@ -25,11 +27,21 @@ const LONGEST_CALL: Duration = Duration::from_secs(60);
 /// Seconds between tries of a webhook. A command is run once, as it may have done half of its work.
 const PAUSES: [u64; 5] = [1, 5, 30, 120, 600];
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
 pub(crate) enum Occasion {
     Ended,
     DeadlineInDoubt,
+    /// A connection from `host login` has ended. This says which, and what to do.
+    LoginEnded(String),
+}
+
+impl Occasion {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Ended => "ended",
+            Self::DeadlineInDoubt => "deadline_in_doubt",
+            Self::LoginEnded(_) => "login_ended",
+        }
+    }
 }
 
 /// One notification to one recipient. This is a stored format.
@@ -50,6 +62,8 @@ enum Recipient {
 pub(crate) struct Notifier {
     /// The id of the next call in the store.
     next_id: i64,
+    /// The ended logins that each sweep has been told of, by the workers that have not been connected since.
+    ended_logins: BTreeMap<(SweepId, WorkerId), String>,
 }
 
 /// A call has succeeded, or has been given up.
@@ -63,7 +77,21 @@ pub(crate) struct DeliveryReport {
 impl Notifier {
     /// `first_id` has to be above that of any call that is still owed.
     pub(crate) fn new(first_id: i64) -> Self {
-        Self { next_id: first_id }
+        Self { next_id: first_id, ended_logins: BTreeMap::new() }
+    }
+
+    /// Whether the sweep has yet to hear of that `problem`. Many of its hosts can be behind one gateway.
+    pub(crate) fn is_ended_login_news(&mut self, sweep: SweepId, worker: WorkerId, problem: &str) -> bool {
+        let is_known = self.ended_logins.iter().any(|(&(told, _), known)| told == sweep && known == problem);
+        self.ended_logins.insert((sweep, worker), problem.into());
+        !is_known
+    }
+
+    /// The worker's login works again, so its next end is news, even if other hosts behind it are still off.
+    pub(crate) fn note_connection(&mut self, worker: WorkerId) {
+        let own =
+            self.ended_logins.iter().find(|&(&(_, waiting), _)| waiting == worker).map(|(_, problem)| problem.clone());
+        self.ended_logins.retain(|_, problem| Some(&*problem) != own.as_ref());
     }
 
     /// Calls the command and the webhook that the settings name, if any.
@@ -77,8 +105,9 @@ impl Notifier {
     ) {
         let mut document = json!(status);
         // Chat services show a field of this name.
-        document["text"] = json!(match occasion {
+        document["text"] = json!(match &occasion {
             Occasion::Ended => format!("The sweep {} has ended: {}; {}", status.name, status.state, status.counts),
+            Occasion::LoginEnded(problem) => format!("The sweep {} cannot reach some hosts: {problem}", status.name),
             Occasion::DeadlineInDoubt => {
                 let chance = status.chance.iter().map(|chance| format!(". Its chance is {chance}."));
                 let hang = status.hangs.hanging.first().map(|task| format!(" {task}"));
@@ -86,7 +115,7 @@ impl Notifier {
                 format!("The deadline of the sweep {} is in doubt: {}{details}", status.name, status.counts)
             }
         });
-        document["event"] = json!(occasion);
+        document["event"] = json!(occasion.name());
         let command = settings.notify.clone().map(|text| Recipient::Command {
             text,
             folder: status.folder,
@@ -144,8 +173,7 @@ impl Call {
         let making = async {
             match &self.target {
                 Recipient::Command { text, folder, environment } => self.run(text, folder, environment).await,
-                // A webhook's URL often holds a secret.
-                Recipient::Webhook(url) => self.post(url).await.map_err(|error| error.without_url().to_string()),
+                Recipient::Webhook(url) => Webhook::parse(url).ok_or("its URL is not one")?.post(&self.document).await,
             }
         };
         timeout(LONGEST_CALL, making).await.unwrap_or_else(|_| Err(format!("it took over {LONGEST_CALL:?}")))
@@ -181,12 +209,5 @@ impl Call {
             }
         };
         if output.status.success() { Ok(()) } else { Err(said()) }
-    }
-
-    async fn post(&self, url: &str) -> reqwest::Result<()> {
-        let request =
-            http_client(url.starts_with("https")).build()?.post(url).header("content-type", "application/json");
-        let response = request.body(self.document.to_string()).send().await?;
-        response.error_for_status().map(drop)
     }
 }

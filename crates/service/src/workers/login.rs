@@ -1,67 +1,78 @@
-//! Which ssh agent a worker logs in with. A sweep outlasts the login that it came from, and that login's ssh agent.
+//! Which ssh agent and Kerberos tickets a worker logs in with. A sweep outlasts the login that it came from, and those too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use gleaner_api::Credential;
 use gleaner_model::Environment;
 use tokio::sync::watch;
 
-pub const SSH_AGENT: &str = "SSH_AUTH_SOCK";
+type Credentials = BTreeMap<Credential, String>;
 
-/// The socket of the ssh agent that the latest command had.
+/// Where the latest commands had their credentials.
 #[derive(Default)]
-pub(crate) struct LatestSshAgent(watch::Sender<Option<String>>);
+pub(crate) struct LatestCredentials(watch::Sender<Credentials>);
 
-impl LatestSshAgent {
-    /// Returns whether the socket exists, and is another than before.
-    pub(crate) fn replace(&self, socket: &str) -> bool {
-        let is_new = |known: &mut Option<String>| known.replace(socket.into()).is_none_or(|known| known != socket);
-        Path::new(socket).exists() && self.0.send_if_modified(is_new)
+impl LatestCredentials {
+    /// Returns whether the credential is there, and is another than before.
+    pub(crate) fn replace(&self, credential: Credential, place: &str) -> bool {
+        let is_new =
+            |known: &mut Credentials| known.insert(credential, place.into()).is_none_or(|known| known != place);
+        exists(place) && self.0.send_if_modified(is_new)
     }
 }
 
-pub(super) fn has_lost_its_ssh_agent(environment: &Environment) -> bool {
-    environment.get(SSH_AGENT).is_none_or(|socket| !Path::new(socket).exists())
+/// Tickets may be in the kernel's keyring or with a daemon, and are then taken to be there.
+fn exists(place: &str) -> bool {
+    let path = place.strip_prefix("FILE:").or(place.strip_prefix("DIR:")).unwrap_or(place);
+    !path.starts_with('/') || Path::new(path).exists()
 }
 
-/// Chooses the ssh agent for one worker: the sweep's own, or a later login's if that one has gone or was refused.
-pub(crate) struct SshAgentChoice {
-    latest: watch::Receiver<Option<String>>,
-    /// The sockets that have had their try, so that commands from two terminals do not make a login each.
+/// With no variable, there is no ssh agent, while Kerberos has a usual place for tickets.
+pub(super) fn is_lost(credential: Credential, environment: &Environment) -> bool {
+    environment.get(credential.variable()).map_or(credential == Credential::SshAgent, |place| !exists(place))
+}
+
+/// Chooses the credentials for one worker: the sweep's own, or a later login's if those have gone or were refused.
+pub(crate) struct CredentialChoice {
+    latest: watch::Receiver<Credentials>,
+    /// The places that have had their try, so that commands from two terminals do not make a login each.
     tried: BTreeSet<String>,
-    /// Used in place of the sweep's own until it is refused too.
-    stand_in: Option<String>,
+    /// Used in place of the sweep's own until they are refused too.
+    stand_ins: Credentials,
 }
 
-impl SshAgentChoice {
-    pub(crate) fn new(latest: &LatestSshAgent) -> Self {
-        Self { latest: latest.0.subscribe(), tried: BTreeSet::new(), stand_in: None }
+impl CredentialChoice {
+    pub(crate) fn new(latest: &LatestCredentials) -> Self {
+        Self { latest: latest.0.subscribe(), tried: BTreeSet::new(), stand_ins: Credentials::new() }
     }
 
     /// The environment for the next login.
     pub(crate) fn environment(&mut self, own: &Arc<Environment>) -> Arc<Environment> {
-        let stand_in = self.stand_in.clone().filter(|socket| Path::new(socket).exists());
-        let successor = self.latest.borrow().clone().filter(|_| has_lost_its_ssh_agent(own));
-        let Some(socket) = successor.or(stand_in) else {
-            self.tried.extend(own.get(SSH_AGENT).cloned());
-            return own.clone();
-        };
-        self.tried.insert(socket.clone());
-        let mut environment = Environment::clone(own);
-        environment.insert(SSH_AGENT.into(), socket);
-        environment.into()
+        let mut environment = own.clone();
+        for credential in Credential::ALL {
+            let stand_in = self.stand_ins.get(&credential).filter(|place| exists(place)).cloned();
+            let successor = self.latest.borrow().get(&credential).filter(|_| is_lost(credential, own)).cloned();
+            if let Some(place) = successor.or(stand_in) {
+                Arc::make_mut(&mut environment).insert(credential.variable().into(), place);
+            }
+            self.tried.extend(environment.get(credential.variable()).cloned());
+        }
+        environment
     }
 
-    /// After a refusal, returns once a command comes with an agent that has not been tried. A worker whose own agent
-    /// has gone is reconnected by the loop instead.
+    /// After a refusal, returns once a command comes with a credential that has not been tried. A worker whose own has
+    /// gone is reconnected by the loop instead.
     pub(crate) async fn await_untried(&mut self, own: &Environment) {
-        self.stand_in = None;
-        let is_untried = |socket: &Option<String>| {
-            !has_lost_its_ssh_agent(own) && socket.as_ref().is_some_and(|socket| !self.tried.contains(socket))
+        self.stand_ins.clear();
+        let untried = |latest: &Credentials| {
+            let mut untried = latest.clone();
+            untried.retain(|&credential, place| !is_lost(credential, own) && !self.tried.contains(place));
+            untried
         };
-        match self.latest.wait_for(is_untried).await.map(|socket| socket.clone()) {
-            Ok(socket) => self.stand_in = socket,
+        match self.latest.wait_for(|latest| !untried(latest).is_empty()).await.map(|latest| untried(&latest)) {
+            Ok(stand_ins) => self.stand_ins = stand_ins,
             Err(_) => std::future::pending().await,
         }
     }

@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gleaner_api::Credential;
 use gleaner_model::{AttemptId, Environment, Host, HostId, Moment, Seconds, SweepId};
 use gleaner_protocol::ToAgent;
 use gleaner_scheduler::dispatch::{Grant, WorkerId};
@@ -29,7 +30,6 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
-use self::login::has_lost_its_ssh_agent;
 use self::worker::Worker;
 use crate::context::Context;
 use crate::{ServiceError, now};
@@ -213,8 +213,15 @@ impl Workers {
         }
     }
 
-    pub(crate) fn reconnect_those_without_ssh_agent(&mut self) {
-        for worker in self.iter_mut().filter(|worker| has_lost_its_ssh_agent(&worker.environment())) {
+    /// Has every agent drop its work. This cannot wait for a commit, as there is no store any more.
+    pub(crate) fn dismiss(&self) {
+        for connection in self.iter().filter_map(Worker::connection) {
+            connection.executor.tell(ToAgent::Dismiss);
+        }
+    }
+
+    pub(crate) fn reconnect_those_without(&mut self, credential: Credential) {
+        for worker in self.iter_mut().filter(|worker| login::is_lost(credential, &worker.environment())) {
             worker.reconnect_now();
         }
     }

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::Service;
 use crate::events::{Event, WorkerEvent};
-use crate::workers::login::SshAgentChoice;
+use crate::workers::login::CredentialChoice;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
@@ -36,12 +36,12 @@ pub(super) struct Target {
 pub(super) async fn supervise(service: Service, id: WorkerId, session: String, mut target: watch::Receiver<Target>) {
     let report = |event| service.post(Event::Worker(id, event));
     let mut pause = FIRST_PAUSE;
-    let mut ssh_agents = SshAgentChoice::new(service.ssh_agent());
+    let mut credentials = CredentialChoice::new(service.credentials());
     loop {
         let mut pardons = service.dialer().refusals_cleared();
         let Target { host, environment } = target.borrow_and_update().clone();
         let opened = tokio::select! {
-            opened = service.dialer().connect(&host, &session, ssh_agents.environment(&environment)) => opened,
+            opened = service.dialer().connect(&host, &session, credentials.environment(&environment)) => opened,
             () = retirement(target.clone()) => return,
         };
         let began = Instant::now();
@@ -55,10 +55,10 @@ pub(super) async fn supervise(service: Service, id: WorkerId, session: String, m
         }
         let rests = match error.retryability {
             Retryability::Lasting => vec![LONGEST_PAUSE_AWAITED, PAUSE_WHEN_REFUSED],
-            Retryability::HeldBack => vec![jittered(pause.max(SHORTEST_PAUSE_HELD_BACK))],
+            Retryability::HeldBack | Retryability::AwaitsLogin => vec![jittered(pause.max(SHORTEST_PAUSE_HELD_BACK))],
             Retryability::Momentary | Retryability::Passing => vec![jittered(pause)],
         };
-        let is_held_back = error.retryability == Retryability::HeldBack;
+        let is_held_back = matches!(error.retryability, Retryability::HeldBack | Retryability::AwaitsLogin);
         let is_refused = is_held_back || error.retryability == Retryability::Lasting;
         let is_awaited = !is_refused && pause <= LONGEST_PAUSE_AWAITED;
         pause = (pause * 2).min(LONGEST_PAUSE);
@@ -68,7 +68,7 @@ pub(super) async fn supervise(service: Service, id: WorkerId, session: String, m
                 () = sleep(rest) => continue,
                 changed = target.changed() => if changed.is_err() { return },
                 _ = pardons.changed(), if is_held_back => {}
-                () = ssh_agents.await_untried(&environment), if is_refused => {}
+                () = credentials.await_untried(&environment), if is_refused => {}
             }
             pause = FIRST_PAUSE;
             break;

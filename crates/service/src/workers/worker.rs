@@ -249,6 +249,10 @@ impl Worker {
         cx.dispatcher.handle_disconnect(self.id, cx.clock());
     }
 
+    pub(crate) fn error(&self) -> Option<&ConnectError> {
+        self.error.as_ref()
+    }
+
     /// Notes why the worker is not connected. With `is_awaited`, the next try comes soon.
     pub(crate) fn fail(&mut self, error: ConnectError, is_awaited: bool) {
         // A host that is switched off fails for hours, and only the first time is news.

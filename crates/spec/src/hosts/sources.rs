@@ -22,7 +22,11 @@ pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Optio
             let credentials = reader.problems.record(credentials).flatten();
             let server = prometheus(&reader.required(element, "server", quantity::name)?, credentials);
             let attribute = element.attribute("server")?;
-            let server = reader.problems.record(server.map_err(|problem| about(attribute, problem)))?;
+            let mut server = reader.problems.record(server.map_err(|problem| about(attribute, problem)))?;
+            if let Some(attribute) = element.attribute("certificate") {
+                let (pem, _) = reader.named_file(element, "certificate", base)?;
+                server = reader.problems.record(trusting(server, pem).map_err(|problem| about(attribute, problem)))?;
+            }
             Some(LoadSource::Prometheus { server, timeout })
         }
         "ganglia" => Some(LoadSource::Ganglia { server: reader.required(element, "server", ganglia)?, timeout }),
@@ -60,6 +64,13 @@ pub fn prometheus(server: &str, credentials: Option<Credentials>) -> Result<Prom
     Prometheus::at(server, credentials).ok_or_else(|| {
         Problem::new("this is not the address of a Prometheus server")
             .suggest("write it like monitor:9090 or https://monitor.example.org/prometheus")
+    })
+}
+
+pub fn trusting(server: Prometheus, pem: String) -> Result<Prometheus, Problem> {
+    server.trusting(pem).ok_or_else(|| {
+        Problem::new("this needs a server that begins with https://, and a file with `BEGIN CERTIFICATE` in it")
+            .suggest("`openssl x509 -inform der` converts a binary one")
     })
 }
 

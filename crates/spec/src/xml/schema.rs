@@ -36,7 +36,7 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "gridinfo" => (&[], &["mg1 trace prometheus ganglia sadf nws mds"]),
         "mg1" => (&["host utilization arrival-rate service-deviation service shape min max"], &[]),
         "trace" => (&["host file encoding"], &[]),
-        "prometheus" => (&["server host instance timeout user password token"], &[]),
+        "prometheus" => (&["server host instance timeout user password token certificate"], &[]),
         "ganglia" => (&["server host instance timeout"], &[]),
         "sadf" => (&["file host instance"], &[]),
         "files" => (&["transfer download"], &["file"]),

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use gleaner_protocol::{AgentOutput, Frame, FromAgent, GREETING, HeldAttempt, Hello, MOST_DATA, Request, ToAgent};
@@ -16,12 +15,12 @@ use tracing::{debug, warn};
 
 use crate::error::local_error;
 use crate::shell::Shell;
+use crate::silence::{SessionEnd, Silence};
 use crate::transfer::{read_from, write_from};
 use crate::{Executor, RequestError};
 
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// A host that says nothing during so many heartbeats has hung. Unlike time, they stand still while the service does.
-const MOST_UNANSWERED_HEARTBEATS: u32 = 90;
+/// An agent speaks every five seconds at least. It works on through a new connection, so little is lost by giving up early.
+const MOST_UNANSWERED_HEARTBEATS: u32 = 20;
 
 type Reply = Result<(Vec<String>, Vec<u8>), RequestError>;
 
@@ -69,17 +68,18 @@ impl AgentLink {
     pub(crate) fn new(
         host: String,
         mut to_agent: impl AsyncWrite + Unpin,
-        mut from_agent: impl AsyncRead + Unpin,
+        from_agent: impl AsyncRead + Unpin,
         inbox: mpsc::UnboundedSender<FromAgent>,
         closing: CancellationToken,
-    ) -> (Arc<Self>, impl Future<Output = ()>) {
+    ) -> (Arc<Self>, impl Future<Output = SessionEnd>) {
         let (outgoing, mut frames) = mpsc::unbounded_channel::<Vec<u8>>();
         let waiting = Mutex::new(Some(BTreeMap::new()));
         let link = Arc::new(Self { host, outgoing, next_id: AtomicU64::new(0), waiting });
         let own = link.clone();
         let carry = async move {
             let host = own.host.as_str();
-            let unanswered = AtomicU32::new(0);
+            let silence = Silence::default();
+            let mut from_agent = silence.listening_to(from_agent);
             let write = async {
                 let mut batch = Vec::new();
                 while frames.recv_many(&mut batch, 256).await > 0 {
@@ -95,24 +95,17 @@ impl AgentLink {
                         Ok(frame) => own.deliver(frame, &inbox),
                         Err(error) => return debug!(%host, %error, "cannot read from the agent"),
                     }
-                    unanswered.store(0, Ordering::Relaxed);
                 }
             };
-            let heartbeat = async {
-                while unanswered.fetch_add(1, Ordering::Relaxed) < MOST_UNANSWERED_HEARTBEATS {
-                    tokio::time::sleep(HEARTBEAT_INTERVAL).await;
-                    own.tell(ToAgent::Heartbeat);
-                }
-                warn!(%host, "the agent has said nothing during {MOST_UNANSWERED_HEARTBEATS} heartbeats");
-            };
-            tokio::select! {
+            let end = tokio::select! {
                 biased;
-                () = write => {}
-                () = read => {}
-                () = heartbeat => {}
-                () = closing.cancelled() => {}
-            }
+                () = write => SessionEnd::Closed,
+                () = read => SessionEnd::Closed,
+                end = silence.outlasts(MOST_UNANSWERED_HEARTBEATS, || own.tell(ToAgent::Heartbeat)) => end,
+                () = closing.cancelled() => SessionEnd::Closed,
+            };
             *own.waiting() = None;
+            end
         };
         (link, carry)
     }

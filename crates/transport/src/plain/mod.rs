@@ -27,6 +27,7 @@ use watch::TaskWatch;
 
 use crate::error::local_error;
 use crate::launch::Launcher;
+use crate::silence::{SessionEnd, Silence};
 use crate::transfer::{read_from, write_from};
 use crate::{Executor, RequestError};
 
@@ -35,13 +36,16 @@ pub(crate) const LIMITATIONS: &str = "its load is not measured, its owners are p
                                 fixed timeouts include time spent yielding, a signal looks like an exit code above 128, a task that \
                                 meets a full disk fails, and each task costs several logins";
 
+/// Tasks end with the connection here, so it is given far longer than an agent's.
+const MOST_UNANSWERED_HEARTBEATS: u32 = 120;
+
 pub(crate) struct PlainExecutor {
     itself: Weak<Self>,
     runner: ScriptRunner,
     state: Mutex<PlainState>,
     /// Read-locked while an attempt's folder is being cleared away, which the release of a sweep waits for.
     tidying: Arc<RwLock<()>>,
-    /// Takes the folders that the first shell is to close when the connection ends.
+    /// Takes the folders that the first shell is to close when the connection ends. An empty name is a heartbeat.
     opened: mpsc::UnboundedSender<String>,
     closing: CancellationToken,
 }
@@ -84,12 +88,12 @@ impl PlainExecutor {
     /// Gives the executor, and the work that holds its first shell until that ends or `closing` is cancelled.
     pub(crate) fn new(
         mut input: impl AsyncWrite + Unpin,
-        mut output: impl AsyncRead + Unpin,
+        output: impl AsyncRead + Unpin,
         launcher: Launcher,
         home: String,
         inbox: mpsc::UnboundedSender<FromAgent>,
         closing: CancellationToken,
-    ) -> (Arc<Self>, impl Future<Output = ()>) {
+    ) -> (Arc<Self>, impl Future<Output = SessionEnd>) {
         let (opened, mut folders) = mpsc::unbounded_channel::<String>();
         let state = Mutex::new(PlainState {
             queue: AgentQueue::default(),
@@ -113,14 +117,20 @@ impl PlainExecutor {
                 {}
             };
             let mut nowhere = tokio::io::sink();
+            let silence = Silence::default();
+            let mut output = silence.listening_to(output);
+            // The receiver is in this very future, so this cannot fail.
+            let beat = || drop(own.opened.send(String::new()));
             // However the shell ends, its stderr says why.
-            tokio::select! {
-                () = pass_on_folders => {}
-                _ = tokio::io::copy(&mut output, &mut nowhere) => {}
-                () = own.closing.cancelled() => {}
-            }
+            let end = tokio::select! {
+                () = pass_on_folders => SessionEnd::Closed,
+                _ = tokio::io::copy(&mut output, &mut nowhere) => SessionEnd::Closed,
+                end = silence.outlasts(MOST_UNANSWERED_HEARTBEATS, beat) => end,
+                () = own.closing.cancelled() => SessionEnd::Closed,
+            };
             own.closing.cancel();
             own.state().inbox = None;
+            end
         };
         (plain, hold)
     }
@@ -249,6 +259,7 @@ impl Executor for PlainExecutor {
             ToAgent::Queue(..)
             | ToAgent::Instruct(Instruction::Recall(_) | Instruction::Renew(..))
             | ToAgent::Heartbeat
+            | ToAgent::Dismiss
             | ToAgent::Demand(_)
             | ToAgent::Call(..) => {}
         }

@@ -12,39 +12,52 @@ use tracing::debug;
 
 use super::refusals::{LoginRefusal, RefusalStore};
 use super::route::Gateway;
-use super::{credentials, explain, is_refusal};
+use super::turns::LoginTurns;
+use super::{credentials, explain, is_refusal, other_ways_in};
 use crate::{ConnectError, Retryability};
 
 /// Logins that are wanted this soon after a gateway has let one in go ahead without another probe.
 const TRUSTED: Duration = Duration::from_secs(3);
-const PROBE_TIME: Duration = Duration::from_secs(45);
 const MOST_STDERR: u64 = 1 << 16;
 
 /// How the latest probe of a gateway ended.
 struct ProbeRecord {
     at: Instant,
-    result: Result<(), ConnectError>,
+    /// How long the login took, if it succeeded.
+    result: Result<Duration, ConnectError>,
 }
 
 /// The latest probe of one gateway. Whoever holds the lock is making a new one.
 type SharedProbe = Arc<tokio::sync::Mutex<Option<ProbeRecord>>>;
 
+/// A gateway, with the ssh agent and the Kerberos tickets to try there. Sweeps from different logins have different ones.
+type ProbeKey = (String, [Option<String>; 2]);
+
 pub(crate) struct Gateways {
     folder: PathBuf,
     refusals: RefusalStore,
-    /// The probes by gateway and by ssh agent, since sweeps from different logins have different keys.
-    probes: Mutex<BTreeMap<(String, Option<String>), SharedProbe>>,
+    probes: Mutex<BTreeMap<ProbeKey, SharedProbe>>,
+    turns: LoginTurns,
 }
 
 impl Gateways {
     /// `home` is the state folder.
     pub(crate) fn new(home: &Path) -> Self {
         let folder = home.join("ssh");
-        Self { refusals: RefusalStore::new(folder.join("gateways")), folder, probes: Mutex::default() }
+        Self {
+            refusals: RefusalStore::new(folder.join("gateways")),
+            folder,
+            probes: Mutex::default(),
+            turns: LoginTurns::default(),
+        }
     }
 
     pub(super) fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub(super) fn turns(&self) -> &LoginTurns {
+        &self.turns
     }
 
     /// Lets the gateways that hold back this host be tried again. Says whether there were any.
@@ -52,18 +65,19 @@ impl Gateways {
         self.refusals.forget(host)
     }
 
-    /// Returns once a login may pass through the gateway. It is for the host with these names, and was wanted at `asked`.
+    /// Returns once a login may pass through the gateway, with the time that the last one there took. It is for the host with these names, and was wanted at `asked`.
     pub(super) async fn admit(
         &self,
         gateway: &Gateway<'_>,
         names: &[String],
         asked: Instant,
-    ) -> Result<(), ConnectError> {
-        let key = (gateway.identity().to_owned(), gateway.environment().get("SSH_AUTH_SOCK").cloned());
+    ) -> Result<Duration, ConnectError> {
+        let places = ["SSH_AUTH_SOCK", "KRB5CCNAME"].map(|variable| gateway.environment().get(variable).cloned());
+        let key = (gateway.identity().to_owned(), places);
         let shared = self.probes.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         let mut latest = shared.lock().await;
         match &*latest {
-            Some(ProbeRecord { at, result: Ok(()) }) if asked < *at + TRUSTED => return Ok(()),
+            Some(ProbeRecord { at, result: Ok(took) }) if asked < *at + TRUSTED => return Ok(*took),
             Some(ProbeRecord { at, result: Err(failure) }) if asked < *at => return Err(failure.clone()),
             _ => {}
         }
@@ -110,7 +124,8 @@ fn held_back(gateway: &Gateway, refusal: &LoginRefusal, names: &[String]) -> Con
     ConnectError {
         reason: format!("{which} refused a login, so no host behind it is tried for an hour: {}", refusal.reason),
         fix: Some(format!(
-            "gleaner never prompts; load a key with `ssh-add`, or {key} and then `gleaner host enable {name}`"
+            "gleaner never prompts; load a key with `ssh-add`, or {key} and then `gleaner host enable {name}`{}",
+            other_ways_in(&refusal.reason, name)
         )),
         retryability: Retryability::HeldBack,
     }
@@ -119,15 +134,16 @@ fn held_back(gateway: &Gateway, refusal: &LoginRefusal, names: &[String]) -> Con
 enum Probed {
     /// The gateway refused the login, and this is what ssh said.
     Refused(String),
-    Other(Result<(), ConnectError>),
+    Other(Result<Duration, ConnectError>),
 }
 
 async fn probe(gateway: &Gateway<'_>) -> Probed {
-    let stderr = match tokio::time::timeout(PROBE_TIME, try_login(gateway)).await {
-        Ok(Ok(None)) => return Probed::Other(Ok(())),
+    let began = Instant::now();
+    let stderr = match tokio::time::timeout(gateway.time_limit(), try_login(gateway)).await {
+        Ok(Ok(None)) => return Probed::Other(Ok(began.elapsed())),
         Ok(Ok(Some(stderr))) => stderr,
         Ok(Err(error)) => format!("cannot run `ssh`: {error}"),
-        Err(_) => format!("the login timed out after {PROBE_TIME:?}"),
+        Err(_) => format!("the login timed out after {:?}", gateway.time_limit()),
     };
     // An ssh whose proxy was refused never hears from its own server.
     let has_lost_its_proxy = stderr.contains("_exchange_identification") || stderr.contains("closed by UNKNOWN");
@@ -137,7 +153,7 @@ async fn probe(gateway: &Gateway<'_>) -> Probed {
     }
     if gateway.is_opaque() {
         // The trouble may be that one host's alone, so each finds out for itself.
-        return Probed::Other(Ok(()));
+        return Probed::Other(Ok(Duration::ZERO));
     }
     let failure = explain(&stderr, &gateway.target());
     let reason = format!("at its jump host {}: {}", gateway.name(), failure.reason);

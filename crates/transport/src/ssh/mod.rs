@@ -1,34 +1,33 @@
 //! The system's `ssh` and `scp`, run so that they never prompt and leave the user's own connections alone.
 //!
 //! Start reading at [`SshClient::command`]. `route` finds the jump hosts on the way to a server, and `gateways` tries each
-//! of them once for all the hosts behind it.
+//! of them once for all the hosts behind it. Only [`log_in`] lets ssh prompt.
 
 mod credentials;
 mod gateways;
+mod masters;
 mod proxy;
 mod refusals;
 mod route;
+mod turns;
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(super) use gateways::Gateways;
 use gleaner_model::{Environment, Ssh};
 use gleaner_protocol::shell::stderr_summary;
 use route::Route;
-use tokio::process::Command;
 use tokio::sync::OnceCell;
 
+use super::launch::Login;
 use super::{ConnectError, Retryability};
 
 /// The options of every ssh that runs for gleaner, also at jump hosts. Host-key checking stays as the user has it.
-const OPTIONS: [&str; 13] = [
+const OPTIONS: [&str; 12] = [
     "BatchMode=yes",
-    "ConnectTimeout=10",
     "ServerAliveInterval=15",
     "ServerAliveCountMax=8",
     // The user's terminals would ride on a master of gleaner's, and end with it. One of theirs is still used.
@@ -43,6 +42,9 @@ const OPTIONS: [&str; 13] = [
     // Faults are told apart by ssh's messages.
     "LogLevel=INFO",
 ];
+
+/// A login's turn at a server lasts this long at most, and at a gateway longer by a few of its own logins.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 /// One server, as reached with one environment.
 pub(super) struct SshClient {
@@ -64,14 +66,21 @@ impl SshClient {
     }
 
     /// `ssh` or `scp` with its options, once the gateways on the way are known to let the user in.
-    pub(super) async fn command(&self, program: &str) -> Result<Command, ConnectError> {
+    pub(super) async fn command(&self, program: &str) -> Result<Login, ConnectError> {
         let asked = Instant::now();
         let find = || Route::find(&self.ssh, self.environment.clone(), self.gateways.folder());
         let route = self.route.get_or_try_init(find).await?;
-        for gateway in route.gateways().await {
-            self.gateways.admit(&gateway, &self.names, asked).await?;
+        let mut servers = Vec::new();
+        for gateway in route.gateways().await? {
+            let login_time = self.gateways.admit(&gateway, &self.names, asked).await?;
+            servers.push((gateway.server(), LONGEST_TURN + 3 * login_time));
         }
-        Ok(route.command(program))
+        servers.push((route.server(), LONGEST_TURN));
+        let mut turns = Vec::new();
+        for (server, longest) in servers {
+            turns.push(self.gateways.turns().take(server, longest).await);
+        }
+        Ok(Login { command: route.command(program), time_limit: route.time_limit(0), _turns: turns })
     }
 
     pub(super) fn explain(&self, stderr: &str) -> ConnectError {
@@ -81,12 +90,43 @@ impl SshClient {
             port.map(|port| format!("-p {port} ")),
             account.as_ref().map(|account| format!("{account}@")),
         ];
-        explain(stderr, &(options.into_iter().flatten().collect::<String>() + server))
+        let mut error = explain(stderr, &(options.into_iter().flatten().collect::<String>() + server));
+        if let Some(fix) = error.fix.as_mut().filter(|_| is_refusal(stderr)) {
+            *fix += &other_ways_in(stderr, self.names.first().unwrap_or(server));
+        }
+        error
     }
 }
 
-fn private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+/// Lets the user log in at their terminal, to the server and to each jump host on the way that has no master, and keeps
+/// those connections for all later logins. `name` is what they called it, and `home` is the state folder.
+pub async fn log_in(ssh: &Ssh, name: &str, environment: Arc<Environment>, home: &Path) -> Result<(), ConnectError> {
+    Route::find(ssh, environment, Gateways::new(home).folder()).await?.open_masters(name).await
+}
+
+/// Ends the connections that `log_in` has opened on the way to the server, and says whether there were any.
+pub async fn log_out(ssh: &Ssh, environment: Arc<Environment>, home: &Path) -> Result<bool, ConnectError> {
+    Route::find(ssh, environment, Gateways::new(home).folder()).await?.close_masters().await
+}
+
+/// Removes a file, which another process may have done first.
+fn remove(file: &Path) -> io::Result<()> {
+    match std::fs::remove_file(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+/// What else could get the user in, by the methods that a server's refusal lists.
+fn other_ways_in(refusal: &str, name: &str) -> String {
+    let mut advice = String::new();
+    if refusal.contains("gssapi") {
+        advice += &format!("; if your Kerberos ticket has ended, run `kinit` and then `gleaner host enable {name}`");
+    }
+    if refusal.contains("password") || refusal.contains("keyboard-interactive") {
+        advice += &format!("; if it asks for a password or a code, `gleaner host login {name}` lets you answer once");
+    }
+    advice
 }
 
 fn is_refusal(stderr: &str) -> bool {

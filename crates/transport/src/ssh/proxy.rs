@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{OPTIONS, private_folder};
+use gleaner_home::private_folder;
+
+use super::OPTIONS;
 
 /// The letters of ssh's flags that take a value.
 const TAKE_VALUES: &str = "BbcDEeFIiJLlmOoPpQRSWw";

@@ -7,9 +7,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use gleaner_home::private_folder;
 use serde::{Deserialize, Serialize};
 
-use super::private_folder;
+use super::remove;
 
 /// A key may be installed on the gateway meanwhile, but frequent tries could get the account locked.
 const REMEMBERED: Duration = Duration::from_secs(3600);
@@ -78,14 +79,6 @@ impl RefusalStore {
 fn records_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     files.filter(|file| file.extension().is_some_and(|ending| ending == "json"))
-}
-
-/// Removes a file, which another process may have done first.
-fn remove(file: &Path) -> io::Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other,
-    }
 }
 
 impl GatewayLock {

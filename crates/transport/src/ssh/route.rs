@@ -10,14 +10,21 @@ use gleaner_protocol::shell::{call, stderr_summary};
 use tokio::process::Command;
 
 use super::OPTIONS;
+use super::masters::{Master, MasterStore};
 use super::proxy::{ProxyTokens, SshCommandLine, write_guards};
-use crate::launch::in_environment;
+use crate::launch::{LOGIN_TIME, in_environment};
 use crate::{ConnectError, Retryability};
 
 /// More can only be a loop, as when `Host *` gives the jump host a jump host too.
 const MOST_HOPS: usize = 8;
 /// The time limit for commands that contact no server, though a `Match exec` may take a moment.
 const QUERY_TIME: Duration = Duration::from_secs(30);
+/// The time for a server to answer, unless the user's config has its own. A gateway gets longer, as every host behind it
+/// depends on it.
+const ANSWER_TIME: Duration = Duration::from_secs(10);
+const GATEWAY_ANSWER_TIME: Duration = Duration::from_secs(30);
+/// The same while the user may be typing at a jump host's prompt.
+const ANSWER_TIME_WITH_PROMPTS: Duration = Duration::from_secs(600);
 /// Settings that would break a session, each with its harmless value. An older ssh refuses to be given them, so they
 /// are given only where it prints another value.
 const NEWER_OPTIONS: [(&str, &str); 3] =
@@ -50,6 +57,10 @@ impl Hop {
         format!("{user}@{hostname}:{port}")
     }
 
+    fn server(&self) -> String {
+        ["hostname", "port"].map(|it| self.setting(it).unwrap_or_default()).join(":")
+    }
+
     /// The ssh that this one is reached through, if it has a proxy that can be taken apart.
     fn proxy(&self, environment: &Environment) -> Option<SshCommandLine> {
         let destination = &self.command_line.destination;
@@ -73,6 +84,14 @@ pub(super) struct Route {
     environment: Arc<Environment>,
     /// The folder of `write_guards`.
     guards: PathBuf,
+    masters: MasterStore,
+}
+
+/// Whether a command may ask the user for a password.
+#[derive(Clone, Copy, PartialEq)]
+enum Prompts {
+    Never,
+    Allowed,
 }
 
 /// A login that other hosts' routes may share.
@@ -100,7 +119,8 @@ impl Route {
             destination: ssh.server.clone(),
             ..SshCommandLine::default()
         };
-        let mut route = Self { hops: Vec::new(), environment, guards: folder.join("bin") };
+        let mut route =
+            Self { hops: Vec::new(), environment, guards: folder.join("bin"), masters: MasterStore::new(folder) };
         let mut next = Some(server);
         while let Some(command_line) = next {
             if route.hops.len() == MOST_HOPS {
@@ -135,25 +155,40 @@ impl Route {
         self.hops[position].setting("proxycommand").filter(|_| position + 1 == self.hops.len())
     }
 
+    /// A name for the hop that is the same in all routes that pass through it.
+    fn identity(&self, position: usize) -> String {
+        Vec::from_iter(self.hops[position..].iter().map(Hop::address)).join(" by ")
+    }
+
+    /// The host name and port of the route's own server. Behind different gateways, two servers may have the same, and
+    /// then only share their turns.
+    pub(super) fn server(&self) -> String {
+        self.hops[0].server()
+    }
+
     /// The gateways that a login would pass just now, the nearest to this machine first. A hop to which the user has a
     /// master connection needs no login, and neither do those that lead to it.
-    pub(super) async fn gateways(&self) -> Vec<Gateway<'_>> {
+    pub(super) async fn gateways(&self) -> Result<Vec<Gateway<'_>>, ConnectError> {
         let mut gateways = Vec::new();
         for (position, hop) in self.hops.iter().enumerate() {
             let opaque_proxy = self.opaque_proxy(position);
-            if self.hops.len() == 1 && opaque_proxy.is_none() || self.has_master(hop).await {
+            let own_master = self.masters.get(&self.identity(position));
+            let is_direct = self.hops.len() == 1 && opaque_proxy.is_none();
+            if own_master.as_ref().map_or(is_direct, Master::is_open) || self.has_master(hop).await {
                 break;
             }
+            if let Some(master) = own_master {
+                return Err(master.ended());
+            }
             if position > 0 {
-                let identity = Vec::from_iter(self.hops[position..].iter().map(Hop::address)).join(" by ");
-                gateways.push(Gateway { route: self, identity, position, is_opaque: false });
+                gateways.push(Gateway { route: self, identity: self.identity(position), position, is_opaque: false });
             }
             if let Some(command) = opaque_proxy {
                 gateways.push(Gateway { route: self, identity: command.into(), position, is_opaque: true });
             }
         }
         gateways.reverse();
-        gateways
+        Ok(gateways)
     }
 
     async fn has_master(&self, hop: &Hop) -> bool {
@@ -163,18 +198,86 @@ impl Route {
                 .is_ok_and(|output| output.status.success())
     }
 
-    /// `ssh` or `scp` with the options for the server, which the caller has yet to name.
-    pub(super) fn command(&self, program: &str) -> Command {
-        self.command_to(0, Command::new(program))
+    fn open_master(&self, position: usize) -> Option<Master> {
+        self.masters.get(&self.identity(position)).filter(Master::is_open)
     }
 
-    fn command_to(&self, position: usize, mut command: Command) -> Command {
-        command.args(self.options(position));
+    /// Opens a master at the user's terminal for each hop that a login would pass, the nearest to this machine first.
+    pub(super) async fn open_masters(&self, name: &str) -> Result<(), ConnectError> {
+        let mut unopened = 0;
+        while let Some(hop) = self.hops.get(unopened)
+            && self.open_master(unopened).is_none()
+            && !self.has_master(hop).await
+        {
+            unopened += 1;
+        }
+        let unwritable = |error| ConnectError::cannot_write(self.masters.folder(), &error);
+        for position in (0..unopened).rev() {
+            let identity = self.identity(position);
+            let master = self.masters.prepare(&identity, name).map_err(unwritable)?;
+            let SshCommandLine { program, destination, .. } = &self.hops[position].command_line;
+            let mut command = Command::new(program);
+            for option in ["BatchMode=no", "ControlMaster=yes", "ControlPersist=yes", &master.control_path()] {
+                command.args(["-o", option]);
+            }
+            let mut command = self.command_to(position, command, Prompts::Allowed);
+            // The master keeps the standard output that it is given, and would hold a pipe open.
+            command.args(["-f", "-N", "--", destination]).stdout(Stdio::null());
+            let status = command.status().await.map_err(|error| ConnectError::cannot_run(program, &error))?;
+            if !status.success() {
+                return Err(ConnectError::new(format!("the login to {destination} failed"), Retryability::Lasting));
+            }
+            self.masters.record(&identity, &master).map_err(unwritable)?;
+        }
+        Ok(())
+    }
+
+    /// Ends and forgets the masters that `open_masters` has opened for these hops, and says whether there were any.
+    pub(super) async fn close_masters(&self) -> Result<bool, ConnectError> {
+        let mut had_any = false;
+        for (position, hop) in self.hops.iter().enumerate() {
+            let identity = self.identity(position);
+            let Some(master) = self.masters.get(&identity) else { continue };
+            query(&self.environment, asking(&hop.command_line, &["-O", "exit", "-o", &master.control_path()])).await?;
+            self.masters
+                .forget(&identity)
+                .map_err(|error| ConnectError::cannot_write(self.masters.folder(), &error))?;
+            had_any = true;
+        }
+        Ok(had_any)
+    }
+
+    /// The time that ssh gives the hop to answer. That includes the logins on the way there.
+    fn connect_timeout(&self, position: usize) -> Duration {
+        let users = self.hops[position].setting("connecttimeout").and_then(|seconds| seconds.parse().ok());
+        let usual = if position == 0 { ANSWER_TIME } else { GATEWAY_ANSWER_TIME };
+        let on_the_way = match self.opaque_proxy(position) {
+            _ if position + 1 < self.hops.len() => self.time_limit(position + 1),
+            Some(_) => GATEWAY_ANSWER_TIME + LOGIN_TIME,
+            None => Duration::ZERO,
+        };
+        // To ssh, 0 means that it waits as long as the system does.
+        users.filter(|&seconds: &u32| seconds > 0).map_or(usual, |seconds| Duration::from_secs(seconds.into()))
+            + on_the_way
+    }
+
+    /// The time for a whole login to the hop.
+    pub(super) fn time_limit(&self, position: usize) -> Duration {
+        self.connect_timeout(position) + LOGIN_TIME
+    }
+
+    /// `ssh` or `scp` with the options for the server, which the caller has yet to name.
+    pub(super) fn command(&self, program: &str) -> Command {
+        self.command_to(0, Command::new(program), Prompts::Never)
+    }
+
+    fn command_to(&self, position: usize, mut command: Command, prompts: Prompts) -> Command {
+        command.args(self.options(position, prompts));
         // Each proxy's command is in a variable, and so needs no quoting for the user's shell or for the hops around it.
         for (position, hop) in self.hops.iter().enumerate().skip(position + 1) {
             let SshCommandLine { program, forward, destination, command: remote, .. } = &hop.command_line;
             let mut words = vec![program.clone()];
-            words.extend(self.options(position));
+            words.extend(self.options(position, Prompts::Never));
             if let Some(forward) = forward {
                 words.extend(["-W".into(), forward.clone()]);
             }
@@ -182,7 +285,7 @@ impl Route {
             words.extend(remote.iter().cloned());
             command.env(proxy_variable(position), call("exec", words));
         }
-        if self.opaque_proxy(self.hops.len() - 1).is_some() {
+        if self.opaque_proxy(self.hops.len() - 1).is_some() && prompts == Prompts::Never {
             command.env("GLEANER_GUARDS", &self.guards);
             command.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", self.guards.join("askpass"));
         }
@@ -190,15 +293,20 @@ impl Route {
     }
 
     /// ssh keeps the first value that it gets for an option, so gleaner's come before the user's.
-    fn options(&self, position: usize) -> Vec<String> {
+    fn options(&self, position: usize, prompts: Prompts) -> Vec<String> {
         let hop = &self.hops[position];
         let mut options = Vec::from(OPTIONS.map(String::from));
+        let timeout = if prompts == Prompts::Never { self.connect_timeout(position) } else { ANSWER_TIME_WITH_PROMPTS };
+        options.push(format!("ConnectTimeout={}", timeout.as_secs()));
         for (keyword, harmless) in NEWER_OPTIONS {
             if hop.setting(keyword).is_some_and(|value| value != harmless) {
                 options.push(format!("{keyword}={harmless}"));
             }
         }
-        if let Some(command) = self.opaque_proxy(position) {
+        if let Some(master) = self.open_master(position) {
+            // If the master ends just now, ssh would log in by itself.
+            options.extend([master.control_path(), "ProxyCommand=false".into()]);
+        } else if let Some(command) = self.opaque_proxy(position).filter(|_| prompts == Prompts::Never) {
             // The quotes are in two pairs, as tcsh would take a colon after a variable for a modifier.
             options.push(format!(r#"ProxyCommand=env "PATH=$GLEANER_GUARDS"":$PATH" {command}"#));
         } else if position + 1 < self.hops.len() {
@@ -259,6 +367,15 @@ impl Gateway<'_> {
         &self.hop().command_line.destination
     }
 
+    /// The host name and port at which logins arrive. For a gateway inside a `ProxyCommand`, that command stands in.
+    pub(super) fn server(&self) -> String {
+        if self.is_opaque { self.identity.clone() } else { self.hop().server() }
+    }
+
+    pub(super) fn time_limit(&self) -> Duration {
+        self.route.time_limit(self.position)
+    }
+
     pub(super) fn hop(&self) -> &Hop {
         &self.route.hops[self.position]
     }
@@ -275,7 +392,7 @@ impl Gateway<'_> {
         let SshCommandLine { program, destination, .. } = &self.hop().command_line;
         let mut command = Command::new(program);
         command.args(["-o", "LogLevel=VERBOSE"]);
-        let mut command = self.route.command_to(self.position, command);
+        let mut command = self.route.command_to(self.position, command, Prompts::Never);
         command.args(["-N", "--", destination]);
         command
     }

@@ -12,9 +12,10 @@ use tokio::sync::Semaphore;
 
 use crate::RequestError;
 use crate::error::local_error;
+use crate::launch::Login;
 use crate::ssh::SshClient;
 
-/// sshd turns away new connections once ten are logging in.
+/// More copies at once would only share the same line.
 static SCP_TURNS: Semaphore = Semaphore::const_new(4);
 
 /// Moves one whole file. Both paths are absolute, and their folders exist.
@@ -64,7 +65,8 @@ impl Scp {
 
     async fn copy(&self, from: &OsStr, to: &OsStr) -> Result<(), RequestError> {
         let _turn = SCP_TURNS.acquire().await;
-        let mut command = self.0.command("scp").await.map_err(|fault| RequestError::Failed(fault.to_string()))?;
+        let Login { mut command, _turns, .. } =
+            self.0.command("scp").await.map_err(|fault| RequestError::Failed(fault.to_string()))?;
         command.args(["-q", "--"]).args([from, to]).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
         let output = command.output().await.map_err(local_error(Path::new("scp")))?;
         if output.status.success() {

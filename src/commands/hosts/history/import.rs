@@ -1,7 +1,8 @@
 //! `gleaner history import`: pairing the sources that were named with the hosts that are meant.
 
-use std::env;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::{env, fs};
 
 use clap::Args;
 use gleaner_collectors::monitoring::candidates;
@@ -28,6 +29,9 @@ pub(crate) struct ImportArgs {
     /// Log in to Prometheus with this name and $GLEANER_PROMETHEUS_PASSWORD
     #[arg(long, value_name = "NAME", requires = "prometheus")]
     user: Option<String>,
+    /// Trust Prometheus if it has this certificate, or one that this has signed
+    #[arg(long, value_name = "FILE", requires = "prometheus")]
+    certificate: Option<PathBuf>,
     /// A gmond or gmetad server, which has only the present load
     #[arg(long, value_name = "HOST[:PORT]")]
     ganglia: Option<String>,
@@ -102,7 +106,12 @@ impl ImportArgs {
                 Some(user) => sources::credentials(Some(user.clone()), secret("GLEANER_PROMETHEUS_PASSWORD"), None)?,
                 None => sources::credentials(None, None, secret("GLEANER_PROMETHEUS_TOKEN"))?,
             };
-            let server = sources::prometheus(server, credentials).map_err(about_flag("--prometheus"))?;
+            let mut server = sources::prometheus(server, credentials).map_err(about_flag("--prometheus"))?;
+            if let Some(file) = &self.certificate {
+                let unreadable = |error| Problem::new(format!("cannot read {}: {error}", file.display()));
+                let pem = fs::read_to_string(file).map_err(unreadable);
+                server = pem.and_then(|pem| sources::trusting(server, pem)).map_err(about_flag("--certificate"))?;
+            }
             servers.push(LoadSource::Prometheus { server, timeout: self.timeout });
         }
         if let Some(server) = &self.ganglia {
