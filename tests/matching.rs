@@ -14,7 +14,7 @@ const NVIDIA_SMI: &str = r#"#!/bin/sh
 case $1 in
 --query-gpu=index,uuid,memory.total,utilization.gpu,name)
     printf '%s\n' '0, GPU-0, 24576, 0, NVIDIA GeForce RTX 3090' '1, GPU-1, 24576, [N/A], NVIDIA GeForce RTX 3090' ;;
---query-compute-apps=gpu_uuid,pid) cat "${0%/*}"/apps/* 2>/dev/null || true ;;
+--query-compute-apps=gpu_uuid,pid,used_memory) cat "${0%/*}"/apps/* 2>/dev/null || true ;;
 *) exit 2 ;;
 esac
 "#;

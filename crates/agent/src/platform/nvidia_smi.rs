@@ -1,5 +1,6 @@
 //! What `nvidia-smi` says of the host's GPUs.
 
+use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -17,8 +18,8 @@ pub(crate) struct Card {
     pub(crate) gpu: Gpu,
     /// The percentage of the last moment in which the GPU computed.
     pub(crate) utilization: f64,
-    /// The processes that have a compute context on the GPU.
-    pub(crate) pids: Vec<i32>,
+    /// The processes that have a compute context on the GPU, each with its memory there if that is known.
+    pub(crate) processes: BTreeMap<i32, Option<Bytes>>,
 }
 
 /// All GPUs of the machine, as each sweep has its own say in which it may use.
@@ -29,7 +30,7 @@ pub(super) fn cards() -> io::Result<Vec<Card>> {
 
 pub(crate) fn cards_with_processes() -> io::Result<Vec<Card>> {
     let mut cards = cards()?;
-    add_processes(&mut cards, &query("--query-compute-apps=gpu_uuid,pid")?);
+    add_processes(&mut cards, &query("--query-compute-apps=gpu_uuid,pid,used_memory")?);
     Ok(cards)
 }
 
@@ -64,19 +65,24 @@ pub(crate) fn read_cards(text: &str) -> Vec<Card> {
         let &[index, uuid, memory, utilization, model] = &Vec::from_iter(line.splitn(5, ',').map(str::trim))[..] else {
             return None;
         };
-        let memory = memory.parse::<u32>().ok().map(|size| Bytes(u64::from(size) << 20));
-        let gpu = Gpu { index: index.parse().ok()?, uuid: uuid.into(), model: model.into(), memory };
-        Some(Card { gpu, utilization: utilization.parse().unwrap_or(0.0), pids: Vec::new() })
+        let gpu =
+            Gpu { index: index.parse().ok()?, uuid: uuid.into(), model: model.into(), memory: read_memory(memory) };
+        Some(Card { gpu, utilization: utilization.parse().unwrap_or(0.0), processes: BTreeMap::new() })
     };
     text.lines().filter_map(card).collect()
 }
 
+fn read_memory(text: &str) -> Option<Bytes> {
+    text.trim().parse::<u32>().ok().map(|size| Bytes(u64::from(size) << 20))
+}
+
 fn add_processes(cards: &mut [Card], text: &str) {
-    for (uuid, pid) in text.lines().filter_map(|line| line.split_once(',')) {
+    for (uuid, rest) in text.lines().filter_map(|line| line.split_once(',')) {
+        let (pid, memory) = rest.split_once(',').unwrap_or((rest, ""));
         // A process whose number is withheld is still somebody's.
         let pid = pid.trim().parse().unwrap_or(0);
         for card in cards.iter_mut().filter(|card| card.gpu.uuid == uuid.trim()) {
-            card.pids.push(pid);
+            card.processes.insert(pid, read_memory(memory).filter(|_| pid != 0));
         }
     }
 }
@@ -92,13 +98,15 @@ mod tests {
     #[test]
     fn gaps_in_the_figures_and_stray_lines_are_passed_over() {
         let mut cards = read_cards(LISTED);
-        add_processes(&mut cards, "GPU-bb22, 41\nGPU-bb22, [N/A]\nGPU-cc33, 7\n");
-        let seen = cards.iter().map(|it| (it.gpu.index, it.gpu.memory, &*it.gpu.model, it.utilization, &it.pids[..]));
+        add_processes(&mut cards, "GPU-bb22, 41, 258\nGPU-bb22, [N/A], [N/A]\nGPU-cc33, 7, 1\n");
+        let seen = cards.iter().map(|it| {
+            (it.gpu.index, it.gpu.memory, &*it.gpu.model, it.utilization, Vec::from_iter(it.processes.clone()))
+        });
         assert_eq!(
             Vec::from_iter(seen),
             [
-                (0, Some(Bytes(80 << 30)), "NVIDIA A100-SXM4-80GB", 97.0, &[][..]),
-                (2, None, "Quadro, old", 0.0, &[41, 0])
+                (0, Some(Bytes(80 << 30)), "NVIDIA A100-SXM4-80GB", 97.0, vec![]),
+                (2, None, "Quadro, old", 0.0, vec![(0, None), (41, Some(Bytes(258 << 20)))])
             ]
         );
     }

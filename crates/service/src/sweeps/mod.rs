@@ -28,7 +28,7 @@ use gleaner_scheduler::forecast::{Overheads, RunningForecast};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_transport::{Connection, RequestError};
 
-use self::forecasts::Competition;
+use self::forecasts::Assumptions;
 use self::hosts::{Admitted, SweepHosts};
 use self::live::LiveSweep;
 use crate::context::Context;
@@ -198,14 +198,15 @@ impl LiveSweeps {
         let done = states.count(TaskState::Done);
         let others = self.iter().filter(|live| live.id() != id && !live.is_held());
         let others = others.map(|live| (live.id(), live.forecaster().has_demand())).collect();
-        let competition = Competition { sharing_changes, others };
         let Some(live) = self.get_mut(id) else { return };
+        let hosts = live.hosts().iter().map(|(_, host)| host.estimate().is_some()).collect();
+        let assumptions = Assumptions { sharing_changes, others, hosts };
         live.save_costs(cx.store());
-        if live.forecaster().is_due(done, &competition)
+        if live.forecaster().is_due(done, &assumptions)
             && let Some(model) = self.running_forecast(id, cx)
             && let Some(live) = self.get_mut(id)
         {
-            live.start_forecast(model, done, competition, cx);
+            live.start_forecast(model, done, assumptions, cx);
         }
     }
 

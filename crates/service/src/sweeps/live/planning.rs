@@ -14,7 +14,7 @@ use crate::attempts::checkpoints::Checkpoints;
 use crate::context::Context;
 use crate::events::{Event, SweepEvent};
 use crate::sweeps::charts::store_first_plan;
-use crate::sweeps::forecasts::{Competition, NewForecast};
+use crate::sweeps::forecasts::{Assumptions, NewForecast};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::troubles::Troubles;
 use crate::workers::Workers;
@@ -93,12 +93,12 @@ impl LiveSweep {
         &mut self,
         model: RunningForecast,
         done: usize,
-        competition: Competition,
+        assumptions: Assumptions,
         cx: &Context,
     ) {
         let loads =
             self.hosts.iter().map(|(_, host)| Some(host.estimate_to_forecast()?.load_forecast.clone())).collect();
-        let making = self.forecaster.start(model, loads, self.record.settings.seed, done, competition);
+        let making = self.forecaster.start(model, loads, self.record.settings.seed, done, assumptions);
         let version = self.version.clone();
         let service = cx.service.clone();
         tokio::spawn(async move { service.post(Event::sweep(version, SweepEvent::Forecast(making.await))) });
