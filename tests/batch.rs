@@ -66,11 +66,14 @@ fn a_job_runs_many_tasks_with_their_files_and_text_at_full_priority() {
     lab.write("in", "input\n");
     lab.write(
         "show",
-        "#!/bin/sh\nprintf '%s\\n' \"$1\" \"$GREETING $(nice) $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES\"; cat in\n",
+        "#!/bin/sh\nprintf '%s\\n' \"$1\" \"$GREETING $(nice) $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES\" \
+         \"$OMP_NUM_THREADS $GOMAXPROCS $MKL_NUM_THREADS\"; cat in\n",
     );
-    let queue = "jobs='1' cpus='2' memory='300M' walltime='00:20:00' options=\"--export=ALL,CUDA_VISIBLE_DEVICES=3 --comment '$(touch hacked); a'\"";
+    // Slurm is made to set the limits on threads as PBS and HTCondor do.
+    let queue = "jobs='1' cpus='2' memory='300M' walltime='00:20:00' options=\"\
+                 --export=ALL,CUDA_VISIBLE_DEVICES=3,OMP_NUM_THREADS=2,GOMAXPROCS=2,MKL_NUM_THREADS=2 --comment '$(touch hacked); a'\"";
     lab.sweep(&format!(
-        "<compute setup='export GREETING=job-$SLURM_CPUS_PER_TASK'>{}</compute><tasks><sweep><param name='v' lines='values'/>\
+        "<compute setup='export GREETING=job-$SLURM_CPUS_PER_TASK MKL_NUM_THREADS=5'>{}</compute><tasks><sweep><param name='v' lines='values'/>\
          <param name='n' range='1..4'/><task executable='./show' arguments='{{v}}' input='in'/></sweep></tasks>",
         slurm(&partition, queue)
     ));
@@ -81,7 +84,11 @@ fn a_job_runs_many_tasks_with_their_files_and_text_at_full_priority() {
     assert_eq!(rest, "2|300M|20:00|$(touch hacked); a");
     let priority = rustix::process::getpriority_process(None).unwrap();
     for value in AWKWARD {
-        assert_eq!(printed.matches(&format!("{value}\njob-2 {priority} {id} 3\ninput\n")).count(), 4, "{printed}");
+        assert_eq!(
+            printed.matches(&format!("{value}\njob-2 {priority} {id} 3\n1 1 5\ninput\n")).count(),
+            4,
+            "{printed}"
+        );
     }
 }
 

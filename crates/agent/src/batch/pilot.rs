@@ -27,6 +27,21 @@ pub(super) const TIME_FOR_LAST_CHECKPOINTS: Seconds = Seconds(20.0);
 /// Variables that begin like this describe the job, so they replace the submitter's.
 const JOB_VARIABLES: [&str; 11] =
     ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
+/// HTCondor sets these to the whole job's CPUs, and PBS does so with the first. Each task gets its own CPUs instead.
+const JOB_THREAD_LIMITS: [&str; 12] = [
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "JULIA_NUM_THREADS",
+    "TF_NUM_THREADS",
+    "TF_LOOP_PARALLEL_ITERATIONS",
+    "GOMAXPROCS",
+    "PYTHON_CPU_COUNT",
+    "ROOT_MAX_THREADS",
+    "CUBACORES",
+];
 
 /// Why a pilot leaves, and so evicts its tasks.
 #[derive(Clone, Copy, PartialEq)]
@@ -239,7 +254,7 @@ impl Pilot {
 /// Runs the sweep's `setup` with the submitter's variables and this job's.
 fn environment_in_this_job(setup: &SweepSetup) -> Result<TaskEnvironment, RemoteError> {
     let mut variables = setup.environment.clone().unwrap_or_default();
-    for (name, value) in text_variables() {
+    for (name, value) in text_variables().filter(|(name, _)| !JOB_THREAD_LIMITS.contains(&name.as_str())) {
         if !variables.contains_key(&name) || JOB_VARIABLES.iter().any(|start| name.starts_with(start)) {
             variables.insert(name, value);
         }
@@ -262,6 +277,11 @@ fn run_in_job(
     // The job's GPUs are its tasks', as the batch system has set them aside.
     if let Ok(gpus) = env::var(VISIBLE_GPUS) {
         order.env.insert(0, (VISIBLE_GPUS.into(), gpus));
+    }
+    for name in JOB_THREAD_LIMITS {
+        if env::var_os(name).is_some() && environment.variable(name).is_none() {
+            order.env.insert(0, (name.into(), order.cpus.to_string()));
+        }
     }
     // The pilot looks for timeouts whenever it polls, so it needs no word of a new one.
     let mut report = run_attempt(&order, environment, guests, || ());
