@@ -72,3 +72,22 @@ fn no_more_cpus_are_asked_for_than_a_limit_or_a_licence_allows() {
         assert!(partition.jobs("all", "%C").len() <= 2, "{flags:?} {uses}");
     }
 }
+
+#[test]
+fn a_task_that_gets_its_job_killed_for_memory_gets_more_or_fails_and_says_why() {
+    let (partition, lab) = (Partition::new(&["DefMemPerCPU=150"]), Lab::new());
+    // In a small job the task holds 200M until Slurm notices.
+    let shell = r#"[ -n "$SLURM_MEM_PER_NODE" ] && [ "$SLURM_MEM_PER_NODE" -gt 150 ] || dd if=/dev/zero bs=200M count=1 | sleep 999"#;
+    let with = |attributes: &str| {
+        let host = slurm(&partition, &format!("jobs='1' options='--acctg-freq=task=1' {attributes}"));
+        lab.sweep(&format!("<compute>{host}</compute>{}", tasks(&lab, 1, "", shell)));
+    };
+    with("memory='150M'");
+    assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(1)), [0, 0, 1, 0]);
+    let why = lab.printed(&["why", "s", "t1"]);
+    assert!(why.contains("exceeded memory limit") && why.contains("raise the queue's `memory`"), "{why}");
+
+    with("");
+    assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [1, 0, 0, 0]);
+    assert!(partition.jobs("all", "%m").contains(&"1G".into()));
+}

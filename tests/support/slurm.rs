@@ -56,9 +56,11 @@ impl Cluster {
              SlurmUser={user}\nSlurmdUser={user}\nStateSaveLocation={root}/state\nSlurmdSpoolDir={root}/spool\n\
              SlurmctldPidFile={root}/slurmctld.pid\nSlurmdPidFile={root}/slurmd.pid\nMailProg=/bin/true\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nSelectType=select/cons_tres\n\
-             SelectTypeParameters=CR_CPU\nReturnToService=2\nSlurmdParameters=config_overrides\nMessageTimeout=60\n\
+             SelectTypeParameters=CR_CPU_Memory\nDefMemPerCPU=1000\n\
+             JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherFrequency=task=0\nJobAcctGatherParams=OverMemoryKill\n\
+             ReturnToService=2\nSlurmdParameters=config_overrides\nMessageTimeout=60\n\
              SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
-             NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=8000\n\
+             NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=100000\n\
              PartitionName=unused Nodes=node Default=YES\n"
         );
         fs::write(&config, settings).unwrap();

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
 
-use gleaner_model::PilotSize;
+use gleaner_model::{BatchSystem, PilotSize};
 use gleaner_protocol::RemoteError;
 use gleaner_protocol::shell::call;
 
-use super::dialects::{BatchClient, LOG, SCRIPT};
+use super::dialects::{BatchClient, LOG, SCRIPT, SYSTEM};
 use super::mailbox::Mailbox;
 use super::manager::jobs_folder_for;
 use super::pool::{BatchCommand, PilotPool};
@@ -35,6 +35,11 @@ pub(super) fn run(agent: &Agent, client: &BatchClient) {
                 submit(agent, client, number, size);
             }
             Some(BatchCommand::Cancel(ids)) => client.cancel(&ids),
+            Some(BatchCommand::Inquire { number, id }) => {
+                let jobs_folder = agent.state().pilots_mut().and_then(|pilots| pilots.jobs_folder().map(PathBuf::from));
+                let kill = jobs_folder.map(|folder| client.inquire(&id, &folder.join(number.to_string())));
+                update_pool(agent, |pool| pool.handle_inquiry(number, kill.unwrap_or_default()));
+            }
             Some(BatchCommand::List) => {
                 let listing = client.list();
                 update_pool(agent, |pool| pool.handle_listing(listing, uptime()));
@@ -48,7 +53,8 @@ pub(super) fn run(agent: &Agent, client: &BatchClient) {
 }
 
 fn submit(agent: &Agent, client: &BatchClient, number: u32, size: PilotSize) {
-    let folder = make_jobs_folder(agent).and_then(|jobs_folder| make_job_folder(&jobs_folder, number, size));
+    let folder =
+        make_jobs_folder(agent).and_then(|jobs_folder| make_job_folder(&jobs_folder, number, client.system(), size));
     let began = uptime();
     let id = match folder {
         Ok(folder) => client.submit(size, &folder).inspect_err(|_| remove_or_warn(&folder)),
@@ -90,10 +96,11 @@ fn make_jobs_folder(agent: &Agent) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-fn make_job_folder(jobs_folder: &Path, number: u32, size: PilotSize) -> io::Result<PathBuf> {
+fn make_job_folder(jobs_folder: &Path, number: u32, system: BatchSystem, size: PilotSize) -> io::Result<PathBuf> {
     let folder = jobs_folder.join(number.to_string());
     fs::create_dir(&folder)?;
     Mailbox::of_login_host(&folder).create()?;
+    fs::write(folder.join(SYSTEM), serde_json::to_vec(&system)?)?;
     let enter = call("cd", [folder.to_string_lossy()]);
     write_script(&folder, &format!("{enter} && exec ../{PROGRAM} agent glide-in {} >>{LOG} 2>&1\n", size.time.0))?;
     Ok(folder)

@@ -143,7 +143,7 @@ impl StatusReporter {
         let news = PilotStatus { waited: Seconds::ZERO, ..status.clone() };
         let connection = state.link().connection_number();
         if news != self.told || connection != self.connection || now - self.time >= STATUS_INTERVAL {
-            *self = Self { told: PilotStatus { waits: Vec::new(), ..news }, connection, time: now };
+            *self = Self { told: PilotStatus { waits: Vec::new(), news: Vec::new(), ..news }, connection, time: now };
             state.link().send(FromAgent::Pilots(status));
         }
     }

@@ -17,6 +17,7 @@ use gleaner_protocol::{AttemptProgress, AttemptReport, Order, RemoteError, Sweep
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::dialects::JobGrant;
 use crate::diagnostics::warn;
 use crate::files::close;
 
@@ -46,6 +47,7 @@ pub(super) enum ToPilot {
 pub(super) enum FromPilot {
     Hello {
         speed: f64,
+        grant: JobGrant,
     },
     Progress(Vec<AttemptProgress>),
     Ended(AttemptId, Box<AttemptReport>),

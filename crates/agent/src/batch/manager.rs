@@ -117,7 +117,7 @@ impl PilotManager {
         let walltimes = self.pool.walltimes();
         let mut held = BatchBacklog::default();
         for order in attempts.waiting(is_alone) {
-            held = held.and(BatchBacklog::of(1.0, walltimes.need(order), walltimes.expected(order)));
+            held = held.and(BatchBacklog::of(1.0, self.pool.need(order), walltimes.expected(order)));
         }
         // What the service last stated may include orders that have come since.
         let stated = if is_alone { BatchBacklog::default() } else { self.stated_demand.backlog };

@@ -1,7 +1,7 @@
 //! The inside of a pilot job. It runs what it is sent at full priority, as the batch system has given it the CPUs.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -13,9 +13,11 @@ use gleaner_model::{AttemptId, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
+use super::dialects::{JobGrant, SYSTEM};
 use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, Mailbox, ToPilot};
 use crate::diagnostics::{self, warn_of, warn_on_error};
 use crate::platform::clock::uptime;
+use crate::platform::memory::OomKills;
 use crate::platform::{KILL_GRACE, SHUTDOWN_LAG, processes};
 use crate::run::{Guests, TaskEnvironment, run_attempt};
 
@@ -43,13 +45,14 @@ const JOB_THREAD_LIMITS: [&str; 12] = [
     "CUBACORES",
 ];
 
-/// Why a pilot leaves, and so evicts its tasks.
+/// Why a pilot evicts its tasks. But for `OutOfMemory`, which takes one task, it then leaves.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LeaveReason {
     EndedBySystem,
     Dismissed,
     OutOfWalltime,
     LostContact,
+    OutOfMemory,
 }
 
 impl LeaveReason {
@@ -59,6 +62,7 @@ impl LeaveReason {
             Self::Dismissed => "its pilot job had to leave",
             Self::OutOfWalltime => "its pilot job ran out of wall time",
             Self::LostContact => "its pilot job lost touch with the login host",
+            Self::OutOfMemory => "its pilot job ran out of memory",
         }
     }
 
@@ -115,7 +119,10 @@ pub fn run_pilot_job(walltime: Seconds) -> io::Result<()> {
     processes::adopt_orphans();
 
     let mut pilot = Pilot::new(Mailbox::of_pilot(&folder), is_signalled);
-    let reason = pilot.serve(closing_time)?;
+    let system = serde_json::from_slice(&fs::read(folder.join(SYSTEM))?)?;
+    let grant = JobGrant::read(system, &|name| env::var(name).ok());
+    pilot.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed, grant }])?;
+    let reason = pilot.serve(closing_time);
     let grace = match reason {
         LeaveReason::OutOfWalltime => (walltime - usable_walltime(walltime)) * 0.8,
         // No agent is left to take a checkpoint, and the tasks are about to start elsewhere.
@@ -145,12 +152,11 @@ impl Pilot {
     }
 
     /// Runs what the login host sends, until there is a reason to leave.
-    fn serve(&mut self, closing_time: Seconds) -> io::Result<LeaveReason> {
-        self.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed }])?;
+    fn serve(&mut self, closing_time: Seconds) -> LeaveReason {
         loop {
             self.read_mail();
             if let Some(reason) = self.reason_to_leave(closing_time) {
-                return Ok(reason);
+                return reason;
             }
             self.write_mail(self.mailbox.time_until_poll());
         }
@@ -283,6 +289,9 @@ fn run_in_job(
             order.env.insert(0, (name.into(), order.cpus.to_string()));
         }
     }
+    let mut oom_kills = OomKills::default();
+    // The first look only takes the count to compare with.
+    oom_kills.has_just_happened();
     // The pilot looks for timeouts whenever it polls, so it needs no word of a new one.
     let mut report = run_attempt(&order, environment, guests, || ());
     // The batch system signals every process of a job, in any order, and a task may answer that with any exit code.
@@ -291,6 +300,10 @@ fn run_in_job(
     }
     if is_signalled.load(Ordering::SeqCst) && !matches!(report.exit, Exit::Evicted(_)) {
         report.exit = LeaveReason::EndedBySystem.exit();
+        report.produced = ProducedFiles::default();
+    } else if matches!(report.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137)) && oom_kills.has_just_happened() {
+        // Under a cgroup's limit the kernel kills the largest process, and the job goes on.
+        report.exit = LeaveReason::OutOfMemory.exit();
         report.produced = ProducedFiles::default();
     }
     AttemptReport { yielded: Some(Seconds::ZERO), ..report }

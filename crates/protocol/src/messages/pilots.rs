@@ -30,4 +30,7 @@ pub struct PilotStatus {
     pub speed: Option<f64>,
     /// The queue waits that have ended since the last status.
     pub waits: Vec<Seconds>,
+    /// What users should hear of jobs since the last status, such as why one was killed.
+    #[serde(default)]
+    pub news: Vec<String>,
 }

@@ -7,7 +7,7 @@ use gleaner_model::{
     AttemptEnd, AttemptId, Bytes, Direction, DiskId, EndReason, FileId, GpuAllocator, HostId, HostMatch, Link, Needs,
     ProgramId, ResourceUsage, Seconds, TaskId, Transfer, Work,
 };
-use gleaner_predict::{Capacity, PlacedTask, Purpose};
+use gleaner_predict::{Capacity, Evidence, PlacedTask, Purpose};
 
 use super::Engine;
 use super::decide::{next_task, placement};
@@ -163,8 +163,8 @@ impl Engine {
             lost_outputs.add(workload, task);
         }
         for &host in tasks.states().setbacks(task).iter().flat_map(|setbacks| &setbacks.refused_by) {
-            // A host with a wall time also refuses a task for being long.
-            if hosts.capacity(host).is_none_or(|capacity| capacity.longest.is_none()) {
+            // A batch host also refuses a task for being long, or for getting its jobs killed.
+            if hosts.capacity(host).is_none_or(|capacity| !matches!(capacity.evidence, Evidence::Queued { .. })) {
                 hosts.note_missing(host, workload.demand(task).needs.program);
             }
         }

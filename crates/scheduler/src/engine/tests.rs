@@ -261,6 +261,20 @@ fn added_tasks_and_hosts_join_an_engine_that_keeps_its_attempts_and_its_count_of
 }
 
 #[test]
+fn a_batch_host_that_gives_up_one_task_still_gets_the_others() {
+    let cluster = Capacity { evidence: Evidence::Queued { waits: 0, wait: Seconds::ZERO }, ..host(1, 1.0, 0.0) };
+    let mut engine = Scenario::on([cluster, host(1, 1.0, 0.0)]).tasks([10.0; 8]).engine("workqueue");
+    let mut first = starts(&mut engine, 0.0);
+    first.sort_by_key(|attempt| attempt.host);
+    engine.handle_end(first[0].id, EndReason::Refused, Seconds::ZERO);
+    engine.handle_success(first[1].id, None, Seconds(10.0));
+    for attempt in starts(&mut engine, 10.0) {
+        engine.handle_success(attempt.id, None, Seconds(20.0));
+    }
+    assert_eq!(starts(&mut engine, 20.0).len(), 2);
+}
+
+#[test]
 fn a_revision_gives_a_host_that_lacked_the_program_another_chance() {
     let scenario = Scenario::on([host(1, 1.0, 0.0); 2]).tasks([10.0; 8]);
     let mut engine = scenario.engine("workqueue");

@@ -45,18 +45,20 @@ impl Allocation {
     }
 
     /// Returns what somebody who follows a sweep on this host should hear of the change.
-    pub(super) fn update(&mut self, status: PilotStatus) -> Option<String> {
+    pub(super) fn update(&mut self, mut status: PilotStatus) -> Vec<String> {
+        let mut news = std::mem::take(&mut status.news);
         let before = std::mem::replace(&mut self.status, status);
         let status = &self.status;
         let has_waited_long = |status: &PilotStatus| status.running == 0 && status.waited >= LONG_WAIT;
-        match (&before.last_error, &status.last_error) {
+        news.extend(match (&before.last_error, &status.last_error) {
             (None, Some(trouble)) => Some(format!("{trouble}; it will be tried again")),
             _ if has_waited_long(status) && !has_waited_long(&before) => {
                 let reason = status.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
                 Some(format!("waiting in the queue with {}{reason}", count(status.queued as usize, "pilot job")))
             }
             _ => None,
-        }
+        });
+        news
     }
 }
 

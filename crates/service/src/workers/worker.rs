@@ -455,7 +455,7 @@ impl Worker {
         load_recorder.note_pilots(&host, &status, (f64::from(cpus) / wanted).min(1.0), cx.store());
         let news = allocation.update(status);
         cx.dispatcher.handle_slots(self.id, cpus, cx.clock());
-        if let Some(news) = news {
+        for news in news {
             // The news may quote what `setup` printed in a job.
             info!(host = %host.name, "pilot jobs fail or wait long; the notes of the host's sweeps say why");
             for (sweep, _) in self.users() {

@@ -1,8 +1,15 @@
-//! HTCondor, in a pool whose machines share the submitter's disk. It knows no wall time, so the job keeps to its own.
+//! HTCondor, in a pool whose machines share the submitter's disk.
+
+use std::fs;
 
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobRequest, JobState, ListedJob, SCRIPT, number};
+use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, Variables, from_megabytes, number};
+
+/// The file in a job's folder to which HTCondor writes what becomes of the job.
+const EVENTS: &str = "events";
+/// The memory for each CPU where nothing says how much tasks need. HTCondor's own default is 128 MB for the whole job.
+const USUAL_MEGABYTES: u64 = 1024;
 
 pub(super) struct Condor;
 
@@ -18,7 +25,16 @@ fn condor_submit(request: &JobRequest, mode: &str) -> String {
         Some(format!("executable = {SCRIPT}")),
         Some("queue".into()),
     ];
-    let lines = request.words(fixed.map(|line| Some(line.into())).into_iter().chain(own));
+    // Of two lines for one key the later wins, so the user's options can replace these. Pools that limit a job's time
+    // often go by `MaxRuntime`.
+    let seconds = size.time.0.ceil();
+    let defaults = [
+        format!("request_memory = {}M", USUAL_MEGABYTES * u64::from(size.cpus)),
+        format!("allowed_execute_duration = {seconds}"),
+        format!("+MaxRuntime = {seconds}"),
+        format!("log = {EVENTS}"),
+    ];
+    let lines = defaults.into_iter().chain(request.words(fixed.map(|line| Some(line.into())).into_iter().chain(own)));
     format!("{} >job.sub && condor_submit {mode} job.sub", call("printf '%s\\n'", lines))
 }
 
@@ -49,5 +65,29 @@ impl Dialect for Condor {
 
     fn cancel(&self, ids: &[String]) -> String {
         call("condor_rm", ids)
+    }
+
+    fn account(&self, _: &str) -> String {
+        format!("cat {EVENTS}")
+    }
+
+    /// A job that is held or removed is evicted first, so that word alone means a pre-emption only if no other is there.
+    fn kill_signs(&self) -> &'static [(&'static str, KillCause)] {
+        &[
+            ("memory limit", KillCause::Memory),
+            ("Memory usage", KillCause::Memory),
+            ("request_memory", KillCause::Memory),
+            ("exceeded allowed", KillCause::Time),
+            ("wall time", KillCause::Time),
+            ("Job was held", KillCause::Unknown),
+            ("SYSTEM_PERIODIC_REMOVE", KillCause::Unknown),
+            ("Job was evicted", KillCause::Preemption),
+        ]
+    }
+
+    fn grant(&self, variable: Variables) -> JobGrant {
+        let slot = variable("_CONDOR_MACHINE_AD").and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+        let attribute = |name: &str| slot.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(" = "));
+        JobGrant { memory: attribute("Memory").and_then(from_megabytes) }
     }
 }

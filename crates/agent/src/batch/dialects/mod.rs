@@ -1,24 +1,28 @@
 //! Speaks to each batch system through its own commands. A new system needs a [`Dialect`] in a file of its own, and an arm
-//! in `BatchClient::dialect`.
+//! in `dialect`.
 
 mod condor;
 mod pbs;
 mod sge;
 mod slurm;
 
+use std::fmt;
 use std::path::Path;
 
-use gleaner_model::{BatchQueue, BatchSystem, PilotSize};
+use gleaner_model::{BatchQueue, BatchSystem, Bytes, PilotSize};
 use gleaner_protocol::shell::call;
+use serde::{Deserialize, Serialize};
 
 use crate::platform::shell::execute;
 
 /// Files in a job's folder. Commands run there, so that no path has to get past a batch system's own quoting.
 pub(super) const SCRIPT: &str = "job.sh";
 pub(super) const LOG: &str = "log";
+/// The file that tells a pilot which system runs it.
+pub(super) const SYSTEM: &str = "system";
 const LONGEST_MESSAGE: usize = 600;
 
-/// How one batch system is spoken to. Each method but `read` gives shell text.
+/// How one batch system is spoken to. The text that methods give is for a shell.
 trait Dialect {
     /// Text that submits the job, and prints its number at the start of a line.
     fn submit(&self, request: &JobRequest) -> String;
@@ -29,6 +33,75 @@ trait Dialect {
     /// The job in one line of the listing, if that is an unfinished job of that name.
     fn read(&self, line: &str, name: &str) -> Option<ListedJob>;
     fn cancel(&self, ids: &[String]) -> String;
+    /// Text that prints, in the folder of a job that has gone, what the system has recorded of its end.
+    fn account(&self, id: &str) -> String;
+    /// The phrases in such an account that show why a job was killed, the surest first.
+    fn kill_signs(&self) -> &'static [(&'static str, KillCause)];
+    /// What a job has been given, judging by its variables.
+    fn grant(&self, variable: Variables) -> JobGrant;
+}
+
+/// Gives a variable's value, by its name.
+pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+fn dialect(system: BatchSystem) -> &'static dyn Dialect {
+    match system {
+        BatchSystem::Slurm => &slurm::Slurm,
+        BatchSystem::Condor => &condor::Condor,
+        BatchSystem::Sge => &sge::GridEngine,
+        BatchSystem::Pbs => &pbs::Pbs,
+    }
+}
+
+/// What a running job has, as far as its system says. That can be more than was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct JobGrant {
+    pub(super) memory: Option<Bytes>,
+}
+
+impl JobGrant {
+    pub(super) fn read(system: BatchSystem, variable: Variables) -> Self {
+        dialect(system).grant(variable)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum KillCause {
+    Memory,
+    Time,
+    Preemption,
+    #[default]
+    Unknown,
+}
+
+/// Why a job lost its tasks. It is shown as what the job did, as in "ran out of memory".
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Kill {
+    pub(super) cause: KillCause,
+    /// The system's own words, if it has any.
+    pub(super) said: Option<String>,
+}
+
+impl Kill {
+    fn read(dialect: &dyn Dialect, account: &str) -> Self {
+        let shown_by = |&(sign, cause): &(&str, KillCause)| {
+            let line = account.lines().find(|line| line.contains(sign))?;
+            Some(Self { cause, said: Some(in_one_line(line)) })
+        };
+        dialect.kill_signs().iter().find_map(shown_by).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Kill {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self.cause {
+            KillCause::Memory => "ran out of memory",
+            KillCause::Time => "was killed for its wall time, sooner than it had asked",
+            KillCause::Preemption => "was pre-empted",
+            KillCause::Unknown => "was cancelled or killed, with no cause on record",
+        })?;
+        self.said.as_ref().map_or(Ok(()), |said| write!(out, " ({said})"))
+    }
 }
 
 /// A job to be submitted.
@@ -87,13 +160,19 @@ impl BatchClient {
         self.run(&self.dialect().cancel(ids), Path::new("/")).ok();
     }
 
+    /// Why the job that had this folder was killed.
+    pub(super) fn inquire(&self, id: &str, folder: &Path) -> Kill {
+        // A site may keep no accounts, and the cause is then unknown.
+        let account = self.run(&format!("{}\ntrue", self.dialect().account(id)), folder).unwrap_or_default();
+        Kill::read(self.dialect(), &account)
+    }
+
+    pub(super) fn system(&self) -> BatchSystem {
+        self.queue.system
+    }
+
     fn dialect(&self) -> &'static dyn Dialect {
-        match self.queue.system {
-            BatchSystem::Slurm => &slurm::Slurm,
-            BatchSystem::Condor => &condor::Condor,
-            BatchSystem::Sge => &sge::GridEngine,
-            BatchSystem::Pbs => &pbs::Pbs,
-        }
+        dialect(self.queue.system)
     }
 
     fn request(&self, size: PilotSize) -> JobRequest<'_> {
@@ -142,6 +221,11 @@ impl JobRequest<'_> {
 fn number(text: &str) -> Option<String> {
     let digits = text.trim().split(['.', ';']).next()?;
     (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.into())
+}
+
+/// The size that so many megabytes are, unless the text is no number or is zero.
+fn from_megabytes(text: &str) -> Option<Bytes> {
+    text.trim().parse::<u64>().ok().filter(|&count| count > 0).map(|count| Bytes(count.saturating_mul(1 << 20)))
 }
 
 fn in_one_line(said: &str) -> String {

@@ -2,7 +2,7 @@
 
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobRequest, JobState, ListedJob, SCRIPT, number};
+use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, Variables, number};
 
 pub(super) struct Pbs;
 
@@ -53,5 +53,23 @@ impl Dialect for Pbs {
 
     fn cancel(&self, ids: &[String]) -> String {
         call("qdel", ids)
+    }
+
+    /// A finished job is listed only at a site that keeps a history.
+    fn account(&self, id: &str) -> String {
+        format!("qstat -x -f {id} | sed -n 's/.*xit_status = \\(.*\\)/exit status \\1./p'")
+    }
+
+    /// These are OpenPBS's codes for `vmem`, `mem` and `walltime`.
+    fn kill_signs(&self) -> &'static [(&'static str, KillCause)] {
+        &[
+            ("exit status -26.", KillCause::Memory),
+            ("exit status -27.", KillCause::Memory),
+            ("exit status -29.", KillCause::Time),
+        ]
+    }
+
+    fn grant(&self, _: Variables) -> JobGrant {
+        JobGrant::default()
     }
 }

@@ -2,9 +2,13 @@
 
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobRequest, JobState, LOG, ListedJob, SCRIPT, number};
+use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, Variables, number};
 
 const USUAL_PARALLEL_ENVIRONMENT: &str = "smp";
+/// Prints the options that ask for the memory by which the site grants or limits jobs, given `slot` and `job` in
+/// megabytes. `h_vmem` limits address space, so it is left out where the site does not count it, force it or give a default.
+const MEMORY_LIMITS: &str = r#"($1 == "h_vmem" || $1 == "m_mem_free" || $1 == "h_rss") && $5 != "NO" &&
+    ($5 == "FORCED" || $6 != "NO" || $7 != "0") { print "-l", $1 "=" ($6 == "JOB" ? job : slot) "M" }"#;
 
 pub(super) struct GridEngine;
 
@@ -21,9 +25,14 @@ fn qsub(request: &JobRequest, mode: &str) -> String {
         queue.account.as_ref().map(|account| format!("-A {account}")),
         environment.map(|environment| format!("-pe {environment} {}", size.cpus)),
         request.megabytes(1).map(|megabytes| format!("-l mem_free={megabytes}M")),
-        Some(SCRIPT.into()),
     ];
-    call("qsub", request.split_words(&own))
+    let limits = request.megabytes(1).zip(request.megabytes(size.cpus)).map(|(slot, job)| {
+        let awk = call("awk", ["-v", &format!("slot={slot}"), "-v", &format!("job={job}"), MEMORY_LIMITS]);
+        format!("$(qconf -sc 2>/dev/null | {awk})")
+    });
+    // The limits come first, so that one in the user's options replaces them.
+    let qsub = format!("qsub {}", limits.unwrap_or_default());
+    format!("{} {SCRIPT}", call(&qsub, request.split_words(&own)))
 }
 
 impl Dialect for GridEngine {
@@ -57,5 +66,27 @@ impl Dialect for GridEngine {
 
     fn cancel(&self, ids: &[String]) -> String {
         call("qdel", ids)
+    }
+
+    /// The accounts are written every 15 seconds.
+    fn account(&self, id: &str) -> String {
+        format!(
+            "for try in 1 2 3 4 5 6; do said=$(qacct -j {id} 2>&1); \
+             case $said in *'job id '*'not found'*|*'no jobs running'*) sleep 4 ;; *) break ;; esac; done; \
+             echo \"$said\" | tr -s ' '"
+        )
+    }
+
+    /// One message stands for all limits. A pilot leaves before its `h_rt`, so what remains is memory.
+    fn kill_signs(&self) -> &'static [(&'static str, KillCause)] {
+        &[
+            ("enforced h_rt limit", KillCause::Time),
+            ("h_vmem limit", KillCause::Memory),
+            ("h_rss limit", KillCause::Memory),
+        ]
+    }
+
+    fn grant(&self, _: Variables) -> JobGrant {
+        JobGrant::default()
     }
 }

@@ -1,8 +1,11 @@
 //! Slurm. `sacct` is often switched off and `squeue -j` fails on a forgotten job, so jobs are listed by name.
 
+use gleaner_model::Bytes;
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobRequest, JobState, LOG, ListedJob, SCRIPT, number};
+use super::{
+    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, Variables, from_megabytes, number,
+};
 
 /// Reasons for which a job waits for ever. Limits on one job have `PerJob` in their names.
 const HOPELESS: [&str; 9] = [
@@ -63,5 +66,30 @@ impl Dialect for Slurm {
 
     fn cancel(&self, ids: &[String]) -> String {
         format!("unset SCANCEL_INTERACTIVE SCANCEL_STATE SCANCEL_PARTITION SCANCEL_BATCH; {}", call("scancel", ids))
+    }
+
+    fn account(&self, id: &str) -> String {
+        format!("tail -n 50 {LOG}; squeue --noheader --states=all --jobs={id} --format='its state is %T'")
+    }
+
+    /// A job's log names an earlier task that ran out of memory, whatever the job's own end.
+    fn kill_signs(&self) -> &'static [(&'static str, KillCause)] {
+        &[
+            ("DUE TO PREEMPTION", KillCause::Preemption),
+            ("is PREEMPTED", KillCause::Preemption),
+            ("DUE TO TIME LIMIT", KillCause::Time),
+            ("is TIMEOUT", KillCause::Time),
+            ("exceeded memory limit", KillCause::Memory),
+            ("oom-kill event", KillCause::Memory),
+            ("oom_kill event", KillCause::Memory),
+            ("is OUT_OF_MEMORY", KillCause::Memory),
+        ]
+    }
+
+    fn grant(&self, variable: Variables) -> JobGrant {
+        let cpus = variable("SLURM_CPUS_ON_NODE").and_then(|cpus| cpus.parse::<u32>().ok());
+        let size = |name| from_megabytes(&variable(name)?);
+        let by_cpu = || Some(Bytes(size("SLURM_MEM_PER_CPU")?.0.saturating_mul(cpus?.into())));
+        JobGrant { memory: size("SLURM_MEM_PER_NODE").or_else(by_cpu) }
     }
 }

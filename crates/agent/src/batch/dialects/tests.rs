@@ -43,3 +43,48 @@ fn each_kind_of_pbs_is_asked_in_its_own_way() {
     assert!(asked("pbs_version = 23.06.06").contains(" -l select=1:ncpus=4:mem=4096mb,walltime=25:01:01 job.sh"));
     assert!(asked("Version: 6.1.3").contains(" -l nodes=1:ppn=4,mem=4096mb,walltime=25:01:01 job.sh"));
 }
+
+/// Runs the dialect's text after `stand_ins`, which defines the system's commands as shell functions.
+fn run_with(stand_ins: &str, text: &str) -> Result<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    BatchClient::new(crate::examples::batch_queue(), folder.path()).run(&format!("{stand_ins}\n{text}"), folder.path())
+}
+
+#[test]
+fn a_kill_is_explained_by_the_systems_account() {
+    let cause = |system, account| Kill::read(dialect(system), account).cause;
+    let slurm = [
+        "slurmstepd-node: error: StepId=19.batch exceeded memory limit (165404672 > 52428800), being killed",
+        "slurmstepd: error: Detected 1 oom_kill event in StepId=3.batch\nits state is PREEMPTED",
+        "slurmstepd-node: error: *** JOB 19 ON node CANCELLED AT 2027-01-02T12:42:03 ***\nits state is CANCELLED",
+    ];
+    assert_eq!(
+        slurm.map(|it| cause(BatchSystem::Slurm, it)),
+        [KillCause::Memory, KillCause::Preemption, KillCause::Unknown]
+    );
+    let condor = [
+        "004 Job was evicted.\n012 Job was held.\n\tJob has gone over cgroup memory limit of 128 megabytes.",
+        "004 Job was evicted.\n012 Job was held.\n\tThe job exceeded allowed execute duration of 3",
+        "006 Image size of job updated: 1\n\t5  -  MemoryUsage of job (MB)\n004 Job was evicted.",
+    ];
+    assert_eq!(
+        condor.map(|it| cause(BatchSystem::Condor, it)),
+        [KillCause::Memory, KillCause::Time, KillCause::Preemption]
+    );
+    assert_eq!(cause(BatchSystem::Sge, "failed 37 : qmaster enforced h_rt, h_cpu, or h_vmem limit"), KillCause::Memory);
+    let pbs = run_with("qstat() { echo '    Exit_status = -27'; }", &pbs::Pbs.account("1")).unwrap();
+    assert_eq!(cause(BatchSystem::Pbs, &pbs), KillCause::Memory);
+}
+
+#[test]
+fn grid_engine_is_asked_for_the_memory_that_the_site_counts() {
+    let queue = crate::examples::batch_queue();
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0) };
+    let asked = |complex: &str| {
+        let stand_ins = format!("qconf() {{ echo 'h_vmem h_vmem MEMORY <= {complex} 0'; }}; qsub() {{ echo \"$@\"; }}");
+        let words = run_with(&stand_ins, &sge::GridEngine.submit(&JobRequest { queue: &queue, name: "glnabc", size }));
+        words.unwrap().split(' ').find_map(|word| Some(word.strip_prefix("h_vmem=")?.to_owned())).unwrap_or_default()
+    };
+    let sites = ["YES NO 0", "YES YES 0", "FORCED NO 0", "YES JOB 1G", "NO YES 1G"];
+    assert_eq!(sites.map(asked), ["", "1024M", "1024M", "4096M", ""]);
+}

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, PilotSize, Seconds, SweepId, usable_walltime};
+use gleaner_model::{AttemptId, Bytes, PilotSize, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup};
 
 use super::EndedAttempt;
+use crate::batch::dialects::{JobGrant, Kill};
 use crate::batch::mailbox::{HEARTBEAT_INTERVAL, ToPilot};
 use crate::batch::pilot::{PATIENCE_WHILE_BUSY, TIME_FOR_LAST_CHECKPOINTS};
 
@@ -17,11 +18,13 @@ const CANCEL_AGAIN_AFTER: Seconds = Seconds(10.0);
 pub(super) const HANDOVER: Seconds = Seconds(2.0);
 /// After this long without contact, a pilot that is alive has given up its tasks.
 const LONGEST_SILENCE: Seconds = Seconds(PATIENCE_WHILE_BUSY.0 + 30.0);
+/// A task waits this long to learn why its job was killed, so that it does not start in another that is as small.
+const LONGEST_INQUIRY: Seconds = Seconds(60.0);
 
 pub(super) struct PilotJob {
     /// The batch system's id for the job.
     id: String,
-    /// The size that was asked for.
+    /// The size that was asked for, and once the job runs, the size that it has.
     size: PilotSize,
     stage: Stage,
     /// The attempts that the job runs, with when each began.
@@ -33,6 +36,12 @@ pub(super) struct PilotJob {
     is_proven: bool,
     /// The job is no longer in the queue, but its last messages may be unread.
     is_gone: bool,
+    /// The job's one attempt is to have it to itself.
+    is_exclusive: bool,
+    /// The orders whose work was lost when the job was killed, with when that was.
+    victims: Vec<(Arc<Order>, Seconds)>,
+    /// Why the job was killed, once the batch system has been asked.
+    kill: Option<Kill>,
 }
 
 enum Stage {
@@ -65,6 +74,9 @@ impl PilotJob {
             sweeps: BTreeSet::new(),
             is_proven: false,
             is_gone: false,
+            is_exclusive: false,
+            victims: Vec::new(),
+            kill: None,
         }
     }
 
@@ -82,6 +94,30 @@ impl PilotJob {
 
     pub(super) fn is_gone(&self) -> bool {
         self.is_gone
+    }
+
+    /// Whether the job has gone with tasks in it, and the batch system has yet to be asked why.
+    pub(super) fn needs_inquiry(&self) -> bool {
+        self.is_gone && self.kill.is_none() && !(self.attempts.is_empty() && self.victims.is_empty())
+    }
+
+    /// Whether this task lost its work in the job a moment ago.
+    pub(super) fn has_just_lost(&self, order: &Order, now: Seconds) -> bool {
+        self.victims.iter().any(|(victim, at)| now - *at < LONGEST_INQUIRY && victim.task_key() == order.task_key())
+    }
+
+    pub(super) fn add_victim(&mut self, order: Arc<Order>, now: Seconds) {
+        self.victims.push((order, now));
+    }
+
+    pub(super) fn set_kill(&mut self, kill: Kill) {
+        self.kill = Some(kill);
+    }
+
+    /// Why the job was killed, and the orders whose work went with it.
+    pub(super) fn take_victims(&mut self) -> (Kill, Vec<Arc<Order>>) {
+        let running = self.attempts.values().cloned();
+        (self.kill.take().unwrap_or_default(), self.victims.drain(..).chain(running).map(|(order, _)| order).collect())
     }
 
     /// Whether the pilot has yet to say that it has started, and has not been dismissed. The job may be gone.
@@ -126,7 +162,8 @@ impl PilotJob {
     /// The CPUs that could take a task now, which is none unless the job is running.
     pub(super) fn free_cpus(&self) -> u32 {
         let taken = self.attempts.values().map(|(order, _)| order.slots).sum();
-        if self.running().is_some() { self.size.cpus.saturating_sub(taken) } else { 0 }
+        let is_open = self.running().is_some() && (!self.is_exclusive || self.attempts.is_empty());
+        if is_open { self.size.cpus.saturating_sub(taken) } else { 0 }
     }
 
     /// Whether the job could run such a task, once it has started and enough of its CPUs are free.
@@ -173,8 +210,10 @@ impl PilotJob {
     }
 
     /// Notes that the pilot has started. Gives how long the job waited, unless it had been dismissed by then.
-    pub(super) fn mark_running(&mut self, speed: f64, now: Seconds) -> Option<Seconds> {
+    pub(super) fn mark_running(&mut self, speed: f64, grant: JobGrant, now: Seconds) -> Option<Seconds> {
         let Stage::Queued { since, .. } = self.stage else { return None };
+        let granted = grant.memory.map_or(Bytes(0), |memory| Bytes(memory.0 / u64::from(self.size.cpus.max(1))));
+        self.size.memory_a_cpu = self.size.memory_a_cpu.max(granted);
         let until = now + usable_walltime(self.size.time);
         self.stage =
             Stage::Running(Running { speed, until, last_heard: now, last_heartbeat: now, freed: now, is_fresh: true });
@@ -206,7 +245,14 @@ impl PilotJob {
     }
 
     /// Sends the pilot an order, after its sweep's `setup` if that is new to it.
-    pub(super) fn start_attempt(&mut self, order: Arc<Order>, setup: Option<&Arc<SweepSetup>>, now: Seconds) {
+    pub(super) fn start_attempt(
+        &mut self,
+        order: Arc<Order>,
+        setup: Option<&Arc<SweepSetup>>,
+        is_exclusive: bool,
+        now: Seconds,
+    ) {
+        self.is_exclusive = is_exclusive;
         if let Some(setup) = setup
             && self.sweeps.insert(order.sweep)
         {

@@ -1,10 +1,12 @@
 //! A batch host's pilot jobs: how many to have, which runs which attempt, and what becomes of them as messages and
 //! listings come in. Time is an argument, and nothing here does I/O.
 //!
-//! The command thread calls [`PilotPool::next_command`], and brings its outcome to `handle_submission` or
-//! `handle_listing`. The mail thread calls `take_mail`, `handle_message`, `remove_job` and `check_heartbeats`.
+//! The command thread calls [`PilotPool::next_command`], and brings its outcome to `handle_submission`,
+//! `handle_listing` or `handle_inquiry`.
+//! The mail thread calls `take_mail`, `handle_message`, `remove_job` and `check_heartbeats`.
 
 mod job;
+mod kills;
 mod walltime;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +15,10 @@ use std::sync::Arc;
 use gleaner_model::{AttemptId, BatchQueue, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
 use job::{HANDOVER, PilotJob};
+use kills::KillHistory;
 use walltime::WalltimeEstimator;
 
-use super::dialects::{JobState, ListedJob};
+use super::dialects::{JobState, Kill, KillCause, ListedJob};
 use super::mailbox::{FromPilot, ToPilot};
 use super::pilot::LeaveReason;
 
@@ -44,6 +47,11 @@ pub(crate) enum BatchCommand {
     /// Cancels the jobs with these ids.
     Cancel(Vec<String>),
     List,
+    /// Asks why the job with this number and id was killed.
+    Inquire {
+        number: u32,
+        id: String,
+    },
 }
 
 /// What is to be written to one job.
@@ -60,6 +68,9 @@ pub(super) struct PilotPool {
     jobs: BTreeMap<u32, PilotJob>,
     sweeps: BTreeMap<SweepId, Arc<SweepSetup>>,
     walltimes: WalltimeEstimator,
+    kills: KillHistory,
+    /// What the service is yet to hear of jobs that were killed.
+    news: Vec<String>,
     /// The ids of jobs with this host's name that are not among `jobs`, as after a crash. `None` until the queue has been
     /// listed.
     strays: Option<Vec<String>>,
@@ -111,6 +122,8 @@ impl PilotPool {
     pub(super) fn new(queue: BatchQueue, now: Seconds) -> Self {
         Self {
             walltimes: WalltimeEstimator::new(&queue),
+            kills: KillHistory::new(queue.memory.is_some()),
+            news: Vec::new(),
             queue,
             jobs: BTreeMap::new(),
             sweeps: BTreeMap::new(),
@@ -155,6 +168,7 @@ impl PilotPool {
             has_given_up: self.backoff.has_given_up(now) && self.jobs.is_empty(),
             speed: (!speeds.is_empty()).then(|| speeds.iter().sum::<f64>() / speeds.len() as f64),
             waits: std::mem::take(&mut self.waits),
+            news: std::mem::take(&mut self.news),
         }
     }
 
@@ -174,6 +188,7 @@ impl PilotPool {
     pub(super) fn remove_sweep(&mut self, sweep: SweepId) {
         self.sweeps.remove(&sweep);
         self.walltimes.forget(sweep);
+        self.kills.forget(sweep);
     }
 
     pub(super) fn has_sweep(&self, sweep: SweepId) -> bool {
@@ -190,6 +205,13 @@ impl PilotPool {
 
     // Which job runs which attempt.
 
+    /// What a job must have for the attempt to start in it.
+    pub(super) fn need(&self, order: &Order) -> PilotSize {
+        self.walltimes
+            .need(order)
+            .with(PilotSize { memory_a_cpu: self.kills.memory_a_cpu(order), ..PilotSize::default() })
+    }
+
     /// The first of the orders that need not wait any longer. One that waits for CPUs keeps a job from those behind it.
     pub(super) fn place_next<'a>(
         &self,
@@ -202,13 +224,19 @@ impl PilotPool {
             if reserved.len() >= open.len() {
                 break;
             }
-            if let Some(objection) = self.walltimes.objection(order) {
+            if let Some(objection) = self.walltimes.objection(order).or_else(|| self.kills.objection(order)) {
                 return Some((order.clone(), Err(objection)));
             }
-            let need = self.walltimes.need(order);
+            if self.jobs.values().any(|job| job.has_just_lost(order, now)) {
+                continue;
+            }
+            let need = self.need(order);
+            let is_exclusive = self.kills.needs_whole_job(order);
             let fitting = open.iter().filter(|(number, job)| !reserved.contains(number) && job.can_hold(need, now));
             // Filling the fullest job lets the others fall idle, and go.
-            let ready = fitting.clone().filter(|(_, job)| job.free_cpus() >= need.cpus);
+            let ready = fitting
+                .clone()
+                .filter(|(_, job)| job.free_cpus() >= if is_exclusive { job.size().cpus } else { need.cpus });
             if let Some(&(&number, _)) = ready.min_by_key(|(_, job)| job.free_cpus()) {
                 return Some((order.clone(), Ok(number)));
             }
@@ -223,7 +251,8 @@ impl PilotPool {
     pub(super) fn start(&mut self, number: u32, order: Arc<Order>, now: Seconds) {
         if let Some(job) = self.jobs.get_mut(&number) {
             let setup = self.sweeps.get(&order.sweep);
-            job.start_attempt(order, setup, now);
+            let is_exclusive = self.kills.needs_whole_job(&order);
+            job.start_attempt(order, setup, is_exclusive, now);
         }
     }
 
@@ -252,6 +281,9 @@ impl PilotPool {
         if !to_cancel.is_empty() {
             return Some(BatchCommand::Cancel(to_cancel));
         }
+        if let Some((&number, job)) = self.jobs.iter().find(|(_, job)| job.needs_inquiry()) {
+            return Some(BatchCommand::Inquire { number, id: job.id().into() });
+        }
         if self.is_listing_due(now) {
             return Some(BatchCommand::List);
         }
@@ -272,8 +304,14 @@ impl PilotPool {
         now - listed >= interval.clamp(SHORTEST_LISTING_INTERVAL, LONGEST_LISTING_INTERVAL)
     }
 
-    /// The job to ask for a task of that size.
+    /// The job to ask for a task of that size. It also holds the tasks that have outgrown a job, as the service does not
+    /// know what those need, and sends them only once a job runs.
     pub(super) fn job_for(&self, need: PilotSize) -> PilotSize {
+        let need = need.with(PilotSize {
+            memory_a_cpu: self.kills.most_memory_a_cpu(),
+            time: self.walltimes.longest_need(),
+            ..PilotSize::default()
+        });
         let time = self.queue.walltime.unwrap_or_else(|| self.queue.usual_walltime().max(need.time * WALLTIME_MARGIN));
         let usual =
             PilotSize { cpus: self.queue.cpus, memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(), time };
@@ -369,8 +407,26 @@ impl PilotPool {
             Err(said) => {
                 // A submission that times out may still have been taken.
                 self.strays = None;
-                self.backoff.note_failure(format!("{} refuses the job: {said}", self.queue.system), since);
+                self.note_refusal(size, format!("{} refuses the job: {said}", self.queue.system), since);
             }
+        }
+    }
+
+    /// If jobs are refused for having grown, the tasks that made them grow are given up, and not the host.
+    fn note_refusal(&mut self, size: PilotSize, error: String, now: Seconds) {
+        self.backoff.note_failure(error.clone(), now);
+        let is_long = size.time > self.queue.usual_walltime();
+        if self.backoff.has_given_up(now)
+            && (self.kills.note_refusal(size, &error)
+                || is_long && self.walltimes.note_refusal(size.time * (1.0 / WALLTIME_MARGIN), &error))
+        {
+            self.backoff = SubmitBackoff::new(now);
+        }
+    }
+
+    pub(super) fn handle_inquiry(&mut self, number: u32, kill: Kill) {
+        if let Some(job) = self.jobs.get_mut(&number) {
+            job.set_kill(kill);
         }
     }
 
@@ -383,6 +439,7 @@ impl PilotPool {
             Ok(listing) => BTreeMap::from_iter(listing.into_iter().map(|listed| (listed.id, listed.state))),
             Err(said) => return self.backoff.note_failure(format!("{system} does not list its queue: {said}"), now),
         };
+        let mut refusals = Vec::new();
         for job in self.jobs.values_mut() {
             match listing.remove(job.id()) {
                 None => job.mark_gone(),
@@ -390,11 +447,16 @@ impl PilotPool {
                 Some(JobState::Stuck(said)) if job.is_unheard() => {
                     let PilotSize { cpus, time, .. } = job.size();
                     let error = format!("{system} will not start a job with cpus={cpus} and walltime={time}: {said}");
-                    self.backoff.note_failure(error, now);
+                    refusals.push((job.size(), error));
                     job.dismiss(now);
                 }
-                Some(JobState::Stuck(_) | JobState::Started) => {}
+                // HTCondor holds a job that it has killed.
+                Some(JobState::Stuck(_)) => job.dismiss(now),
+                Some(JobState::Started) => {}
             }
+        }
+        for (size, error) in refusals {
+            self.note_refusal(size, error, now);
         }
         self.strays = Some(listing.into_keys().collect());
     }
@@ -407,8 +469,11 @@ impl PilotPool {
 
     /// The unsent messages of every job, also of one that has none.
     pub(super) fn take_mail(&mut self) -> Vec<JobMail> {
-        let take =
-            |(&number, job): (_, &mut PilotJob)| JobMail { number, messages: job.take_mail(), is_gone: job.is_gone() };
+        let take = |(&number, job): (_, &mut PilotJob)| JobMail {
+            number,
+            messages: job.take_mail(),
+            is_gone: job.is_gone() && !job.needs_inquiry(),
+        };
         self.jobs.iter_mut().map(take).collect()
     }
 
@@ -417,8 +482,8 @@ impl PilotPool {
         let Some(job) = self.jobs.get_mut(&number) else { return Vec::new() };
         job.mark_heard(now);
         match message {
-            FromPilot::Hello { speed } => {
-                self.waits.extend(job.mark_running(speed, now));
+            FromPilot::Hello { speed, grant } => {
+                self.waits.extend(job.mark_running(speed, grant, now));
                 Vec::new()
             }
             FromPilot::Ended(id, report) => {
@@ -427,6 +492,13 @@ impl PilotPool {
                 // The pilot is about to say that it leaves, and its free CPU must get no task meanwhile.
                 if report.exit == LeaveReason::EndedBySystem.exit() {
                     job.dismiss(now);
+                    if report.produced.saved.is_empty() {
+                        job.add_victim(order.clone(), now);
+                    }
+                } else if report.exit == LeaveReason::OutOfMemory.exit() {
+                    let kill = Kill { cause: KillCause::Memory, said: None };
+                    self.kills.note(&order, &kill, job.size(), job.attempts().next().is_none());
+                    self.news.push(format!("the pilot job {} {kill}", job.id()));
                 }
                 if !was_proven {
                     self.backoff = SubmitBackoff::new(now);
@@ -458,7 +530,14 @@ impl PilotPool {
             // The job's place may be what a refused one lacked.
             self.backoff = SubmitBackoff::new(now);
         }
-        job.evict_attempts("has gone from the queue")
+        let (kill, victims) = job.take_victims();
+        for order in victims.iter().filter(|order| self.sweeps.contains_key(&order.sweep)) {
+            self.kills.note(order, &kill, job.size(), victims.len() == 1);
+        }
+        if !victims.is_empty() {
+            self.news.push(format!("the pilot job {} {kill}", job.id()));
+        }
+        job.evict_attempts(&kill.to_string())
     }
 
     /// Shows jobs that the login host is alive, and gives up on those that do not show the same.
@@ -466,7 +545,10 @@ impl PilotPool {
         let mut ended = Vec::new();
         for job in self.jobs.values_mut() {
             if job.has_fallen_silent(now) {
-                ended.extend(job.evict_attempts("has fallen silent"));
+                for (order, report) in job.evict_attempts("has fallen silent") {
+                    job.add_victim(order.clone(), now);
+                    ended.push((order, report));
+                }
                 job.dismiss(now);
             } else {
                 job.send_heartbeat_if_due(now);

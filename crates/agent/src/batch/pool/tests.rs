@@ -1,8 +1,9 @@
 //! The pool in virtual time.
 
-use gleaner_model::{BatchBacklog, EndReason};
+use gleaner_model::{BatchBacklog, Bytes, EndReason};
 
 use super::*;
+use crate::batch::dialects::JobGrant;
 
 /// A pool, with a batch system that takes every job or gives one refusal.
 struct Site {
@@ -11,6 +12,8 @@ struct Site {
     submitted: u32,
     in_transit: u32,
     refusal: Option<String>,
+    /// What it says of every job that has gone with tasks.
+    kill: KillCause,
     now: Seconds,
 }
 
@@ -34,6 +37,7 @@ impl Site {
             submitted: 0,
             in_transit: 0,
             refusal: None,
+            kill: KillCause::Unknown,
             now: Seconds::ZERO,
         }
     }
@@ -52,6 +56,9 @@ impl Site {
                         self.pool.handle_submission(self.submitted, size, id, self.now);
                     }
                     BatchCommand::Cancel(ids) => self.queue.retain(|id| !ids.contains(id)),
+                    BatchCommand::Inquire { number, .. } => {
+                        self.pool.handle_inquiry(number, Kill { cause: self.kill, said: None })
+                    }
                     BatchCommand::List => {
                         let listed = |id: &String| ListedJob { id: id.clone(), state: JobState::Started };
                         self.pool.handle_listing(Ok(self.queue.iter().map(listed).collect()), self.now);
@@ -70,8 +77,33 @@ impl Site {
     fn with_one_job(queue: BatchQueue) -> Self {
         let mut site = Self::new(queue);
         site.work(tasks(1, 50.0), 1);
-        site.pool.handle_message(1, FromPilot::Hello { speed: 1.0 }, site.now);
+        site.pool.handle_message(1, FromPilot::Hello { speed: 1.0, grant: JobGrant::default() }, site.now);
         site
+    }
+
+    /// Starts a job with what it can take of the orders, and kills it. Gives its memory for each CPU in gigabytes and how
+    /// many tasks it had, or why the first order was refused.
+    fn kill_a_job(&mut self, orders: &[Arc<Order>]) -> Result<(u64, usize), String> {
+        let setup = SweepSetup {
+            sweep: SweepId::default(),
+            folder: String::new(),
+            setup: None,
+            environment: None,
+            programs: Vec::new(),
+        };
+        self.pool.add_sweep(setup, self.now);
+        while self.work(tasks(1, 50.0), 1) == 0 {}
+        let number = self.submitted;
+        self.pool.handle_message(number, FromPilot::Hello { speed: 1.0, grant: JobGrant::default() }, self.now);
+        let mut started = 0;
+        while let Some((order, place)) = self.pool.place_next(orders[started..].iter(), self.now) {
+            self.pool.start(place?, order, self.now);
+            started += 1;
+        }
+        let memory = self.pool.jobs[&number].size().memory_a_cpu.0 >> 30;
+        self.queue.clear();
+        self.work(tasks(0, 0.0), 300);
+        Ok((memory, started))
     }
 
     fn next(&self, orders: &[Arc<Order>], later: f64) -> Option<(u64, Result<u32, String>)> {
@@ -175,4 +207,53 @@ fn a_system_that_refuses_is_asked_less_and_less_often() {
     assert!(site.submitted < 15);
     site.refusal = None;
     assert_eq!(site.work(tasks(5, 50.0), 700), 5);
+}
+
+#[test]
+fn a_task_that_gets_its_jobs_killed_asks_for_more_and_fails_only_for_a_job_of_its_own() {
+    let queue = BatchQueue { cpus: 2, ..crate::examples::batch_queue() };
+    let orders =
+        [1, 2].map(|number| Arc::new(Order { argv: vec![number.to_string()], ..crate::examples::order(number) }));
+    let jobs = |queue: &BatchQueue, kill| {
+        let mut site = Site { kill, ..Site::new(queue.clone()) };
+        let mut jobs = Vec::new();
+        while jobs.len() < 20 {
+            match site.kill_a_job(&orders) {
+                Ok(job) => jobs.push(job),
+                Err(reason) => return (jobs, reason),
+            }
+        }
+        (jobs, String::new())
+    };
+    let (grown, reason) = jobs(&queue, KillCause::Memory);
+    assert_eq!(grown, [(0, 2), (2, 2), (4, 2), (8, 2), (8, 1)]);
+    assert!(reason.contains("in 5 pilot jobs") && reason.contains("ran out of memory"), "{reason}");
+
+    let (fixed, reason) = jobs(&BatchQueue { memory: Some(Bytes(2 << 30)), ..queue.clone() }, KillCause::Memory);
+    assert_eq!(fixed, [(1, 2), (1, 1)]);
+    assert!(reason.ends_with("raise the queue's `memory`"), "{reason}");
+    let counts = [KillCause::Time, KillCause::Unknown, KillCause::Preemption].map(|kill| jobs(&queue, kill).0.len());
+    assert_eq!(counts, [4, 11, 20]);
+}
+
+#[test]
+fn a_job_that_is_refused_for_having_grown_costs_the_task_and_not_the_host() {
+    let refuse = |site: &mut Site| {
+        site.refusal = Some("too much".into());
+        site.work(tasks(1, 50.0), 9);
+        let size = site.pool.job_for(PilotSize::default());
+        assert_eq!((size.memory_a_cpu, size.time), (Bytes(0), Seconds::HOUR));
+        let order = order(1, None);
+        site.pool.walltimes.objection(&order).or(site.pool.kills.objection(&order)).unwrap()
+    };
+    let queue = BatchQueue { walltime: None, ..crate::examples::batch_queue() };
+    let mut site = Site { kill: KillCause::Memory, ..Site::new(queue.clone()) };
+    site.kill_a_job(&[order(1, None)]).unwrap();
+    assert!(refuse(&mut site).ends_with("more memory, since Slurm refuses the job: too much"));
+
+    let mut site = Site::new(queue);
+    let report =
+        AttemptReport { elapsed: Seconds(3300.0), ..AttemptReport::unstarted(LeaveReason::OutOfWalltime.exit()) };
+    site.pool.walltimes.note(&order(1, None), &report);
+    assert!(refuse(&mut site).starts_with("it was not done after 55m00s, and Slurm refuses the job: too much"));
 }

@@ -23,6 +23,8 @@ pub(crate) struct WalltimeEstimator {
     longest: BTreeMap<SweepId, Seconds>,
     /// For how long tasks had run when their jobs ran out of time, and they had saved nothing.
     overruns: BTreeMap<(SweepId, u64), Seconds>,
+    /// The least need that made a job too long for the batch system, and what that said.
+    refusal: Option<(Seconds, String)>,
 }
 
 impl WalltimeEstimator {
@@ -32,6 +34,7 @@ impl WalltimeEstimator {
             usual_walltime: queue.usual_walltime(),
             longest: BTreeMap::new(),
             overruns: BTreeMap::new(),
+            refusal: None,
         }
     }
 
@@ -50,13 +53,42 @@ impl WalltimeEstimator {
         let stretch = order.checkpoint.as_ref().map(|_| usable_walltime(self.usual_walltime) * STRETCH);
         let time =
             [stretch, order.timeout].into_iter().flatten().fold(self.expected(order).unwrap_or_default(), Ord::min);
-        PilotSize::of_task(order.slots, order.memory, self.allowed_for(time.max(self.overrun(order) * 2.0)))
+        PilotSize::of_task(
+            order.slots,
+            order.memory,
+            self.allowed_for(time).max(self.need_after(self.overrun(order)).unwrap_or_default()),
+        )
+    }
+
+    /// What a task needs that was not done after `overrun`, unless no job can be that long.
+    fn need_after(&self, overrun: Seconds) -> Option<Seconds> {
+        Some(self.allowed_for(overrun * 2.0)).filter(|need| self.refusal.as_ref().is_none_or(|(least, _)| need < least))
+    }
+
+    /// The time with which a job could hold any of the tasks that have run out of it.
+    pub(super) fn longest_need(&self) -> Seconds {
+        self.overruns.values().filter_map(|&overrun| self.need_after(overrun)).max().unwrap_or_default()
+    }
+
+    /// Notes that the batch system will not run a job that is made for this need. Says whether an overrun is behind that.
+    pub(super) fn note_refusal(&mut self, need: Seconds, said: &str) -> bool {
+        let longest = self.longest_need();
+        let has_grown = self.fixed_walltime.is_none() && longest > Seconds::ZERO && longest >= need * MOST;
+        if has_grown {
+            self.refusal = Some((longest, said.into()));
+        }
+        has_grown
     }
 
     /// Why no job is long enough for the attempt, if none is.
     pub(super) fn objection(&self, order: &Order) -> Option<String> {
-        let walltime = self.fixed_walltime?;
         let overrun = self.overrun(order);
+        if let (None, Some((_, said))) = (self.need_after(overrun), &self.refusal) {
+            return Some(format!(
+                "it was not done after {overrun}, and {said}; set `walltime` to the most that the queue allows, or give the task a `checkpoint`"
+            ));
+        }
+        let walltime = self.fixed_walltime?;
         let expected = order.expected.filter(|_| order.checkpoint.is_none()).unwrap_or_default();
         let cause = if overrun >= usable_walltime(walltime) * ALL {
             format!("it was not done after {overrun}")
@@ -83,6 +115,7 @@ impl WalltimeEstimator {
     pub(super) fn forget(&mut self, sweep: SweepId) {
         self.longest.remove(&sweep);
         self.overruns.retain(|task, _| task.0 != sweep);
+        self.refusal.take_if(|_| self.overruns.is_empty());
     }
 
     fn overrun(&self, order: &Order) -> Seconds {
