@@ -75,3 +75,21 @@ fn orphaned_jobs_leave_by_themselves() {
     partition.set("State=UP");
     wait_until("it has come and gone", || partition.jobs("all", "%T") == ["COMPLETED"]);
 }
+
+#[test]
+fn a_job_outlives_listings_that_miss_it() {
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
+    // This stands for a site's cache that is older than the job.
+    lab.write("bin/squeue", &format!("#!/bin/sh\necho >>'{}/listings'\n", lab.folder.display()));
+    let path = format!("setup='PATH=\"{}/bin:$PATH\"; ", lab.folder.display());
+    lab.write("listings", "");
+    let host = slurm(&partition, "jobs='1'").replace("setup='", &path);
+    lab.sweep(&format!("<compute>{host}</compute>{}", tasks(&lab, 1, "", GATED)));
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("the task runs, and listings have missed it", || {
+        !starts(&lab).is_empty() && lab.read("listings").len() >= 5
+    });
+    lab.write("open", "");
+    assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [1, 0, 0, 0]);
+    assert_eq!((starts(&lab).len(), partition.jobs("all", "%i").len()), (1, 1));
+}

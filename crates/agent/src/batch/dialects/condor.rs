@@ -56,7 +56,7 @@ impl Dialect for Condor {
         let [id, own_name, status, reason] = Vec::from_iter(line.trim().splitn(4, ' '))[..] else { return None };
         let state = match status {
             "1" => JobState::Waiting(None),
-            "4" => return None,
+            "4" => JobState::Ended,
             "5" => JobState::Stuck(reason.into()),
             _ => JobState::Started,
         };

@@ -30,7 +30,7 @@ trait Dialect {
     fn dry_run(&self, request: &JobRequest) -> String;
     /// Text that prints a line for each of this user's jobs of that name, and perhaps others.
     fn list(&self, name: &str) -> String;
-    /// The job in one line of the listing, if that is an unfinished job of that name.
+    /// The job in one line of the listing, if that is a job of that name.
     fn read(&self, line: &str, name: &str) -> Option<ListedJob>;
     fn cancel(&self, ids: &[String]) -> String;
     /// Text that prints, in the folder of a job that has gone, what the system has recorded of its end.
@@ -124,6 +124,8 @@ pub(super) enum JobState {
     /// The job will not start unless somebody acts.
     Stuck(String),
     Started,
+    /// The job has left the queue, and the system still remembers it.
+    Ended,
 }
 
 /// Runs the batch system's commands for one host. An error is what the system said, to be shown to the user.

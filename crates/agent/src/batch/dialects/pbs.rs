@@ -42,7 +42,7 @@ impl Dialect for Pbs {
             return None;
         };
         let state = match state {
-            "C" | "F" | "X" => return None,
+            "C" | "F" | "X" => JobState::Ended,
             "Q" | "W" | "T" => JobState::Waiting(None),
             // The server holds a job that it has failed to start.
             "H" => JobState::Stuck("it is held".into()),

@@ -50,7 +50,7 @@ impl Dialect for Slurm {
     fn list(&self, name: &str) -> String {
         // The user's own defaults could hide jobs.
         let unset = "unset SQUEUE_STATES SQUEUE_PARTITION SQUEUE_ACCOUNT SQUEUE_QOS SQUEUE_LICENSES SQUEUE_FORMAT2";
-        let options = ["--noheader", "--all", &format!("--name={name}"), "--format=%i|%j|%T|%r"];
+        let options = ["--noheader", "--all", "--states=all", &format!("--name={name}"), "--format=%i|%j|%T|%r"];
         format!("{unset}; {} --user=\"$(id -u)\"", call("squeue", options))
     }
 
@@ -59,6 +59,8 @@ impl Dialect for Slurm {
         let state = match state {
             "PENDING" if HOPELESS.iter().any(|sign| reason.contains(sign)) => JobState::Stuck(reason.into()),
             "PENDING" => JobState::Waiting((reason != "None").then(|| reason.into())),
+            "COMPLETED" | "CANCELLED" | "FAILED" | "TIMEOUT" | "PREEMPTED" | "OUT_OF_MEMORY" | "NODE_FAIL"
+            | "BOOT_FAIL" | "DEADLINE" => JobState::Ended,
             _ => JobState::Started,
         };
         Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })

@@ -3,7 +3,8 @@ use gleaner_model::{Bytes, Seconds};
 use super::*;
 
 fn read(dialect: &dyn Dialect, listing: &str) -> Vec<(String, JobState)> {
-    listing.lines().filter_map(|line| dialect.read(line, "glnabc")).map(|job| (job.id, job.state)).collect()
+    let jobs = listing.lines().filter_map(|line| dialect.read(line, "glnabc"));
+    jobs.filter(|job| job.state != JobState::Ended).map(|job| (job.id, job.state)).collect()
 }
 
 #[test]
@@ -12,7 +13,7 @@ fn listings_give_this_hosts_unfinished_jobs_and_those_that_are_stuck() {
         [("1", JobState::Started), ("2", JobState::Waiting(None)), ("3", JobState::Stuck(stuck.into()))]
             .map(|(id, state)| (id.to_owned(), state))
     };
-    let slurm = "squeue: warning: x\n1|glnabc|COMPLETING|None\n2|glnabc|PENDING|None\n3|glnabc|PENDING|QOSMaxWallDurationPerJobLimit\n4|mine|RUNNING|None";
+    let slurm = "squeue: warning: x\n1|glnabc|COMPLETING|None\n2|glnabc|PENDING|None\n3|glnabc|PENDING|QOSMaxWallDurationPerJobLimit\n4|mine|RUNNING|None\n5|glnabc|FAILED|JobLaunchFailure";
     assert_eq!(read(&slurm::Slurm, slurm), expected("QOSMaxWallDurationPerJobLimit"));
 
     let condor = "1 glnabc 2 undefined\n2 glnabc 1 undefined\n3 glnabc 5 Cannot access Iwd\n4 glnabc 4 undefined";

@@ -7,7 +7,7 @@ use gleaner_model::{AttemptId, Bytes, PilotSize, Seconds, SweepId, usable_wallti
 use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup};
 
 use super::EndedAttempt;
-use crate::batch::dialects::{JobGrant, Kill};
+use crate::batch::dialects::{JobGrant, JobState, Kill};
 use crate::batch::mailbox::{HEARTBEAT_INTERVAL, ToPilot};
 use crate::batch::pilot::{PATIENCE_WHILE_BUSY, TIME_FOR_LAST_CHECKPOINTS};
 
@@ -20,6 +20,12 @@ pub(super) const HANDOVER: Seconds = Seconds(2.0);
 const LONGEST_SILENCE: Seconds = Seconds(PATIENCE_WHILE_BUSY.0 + 30.0);
 /// A task waits this long to learn why its job was killed, so that it does not start in another that is as small.
 const LONGEST_INQUIRY: Seconds = Seconds(60.0);
+/// A job that listings have shown counts as gone once they have lacked it for this long.
+const MISSED_FOR: Seconds = Seconds(5.0);
+/// A job that none has shown gets this long, as some sites answer from a cache that is a minute old.
+const UNLISTED_FOR: Seconds = Seconds(150.0);
+/// A listing is believed against a running job only after this long without its heartbeat.
+const QUIET_FOR: Seconds = Seconds(3.0 * HEARTBEAT_INTERVAL.0);
 
 pub(super) struct PilotJob {
     /// The batch system's id for the job.
@@ -36,6 +42,9 @@ pub(super) struct PilotJob {
     is_proven: bool,
     /// The job is no longer in the queue, but its last messages may be unread.
     is_gone: bool,
+    was_listed: bool,
+    /// Since when listings have lacked the job.
+    missing_since: Option<Seconds>,
     /// The job's one attempt is to have it to itself.
     is_exclusive: bool,
     /// The orders whose work was lost when the job was killed, with when that was.
@@ -45,9 +54,16 @@ pub(super) struct PilotJob {
 }
 
 enum Stage {
-    Queued { since: Seconds, reason: Option<String> },
+    Queued {
+        since: Seconds,
+        reason: Option<String>,
+    },
     Running(Running),
-    Leaving { cancel_at: Seconds },
+    Leaving {
+        cancel_at: Seconds,
+        /// The pilot has said that it leaves, or the job has been cancelled.
+        is_ending: bool,
+    },
 }
 
 struct Running {
@@ -74,6 +90,8 @@ impl PilotJob {
             sweeps: BTreeSet::new(),
             is_proven: false,
             is_gone: false,
+            was_listed: false,
+            missing_since: None,
             is_exclusive: false,
             victims: Vec::new(),
             kill: None,
@@ -199,8 +217,28 @@ impl PilotJob {
         std::mem::take(&mut self.outbox)
     }
 
-    pub(super) fn mark_gone(&mut self) {
-        self.is_gone = true;
+    /// Whether the job is running, and has missed several heartbeats.
+    pub(super) fn is_quiet(&self, now: Seconds) -> bool {
+        matches!(&self.stage, Stage::Running(running) if now - running.last_heard > QUIET_FOR)
+    }
+
+    /// Takes in the job's state in a listing, or its absence. Says whether another listing should soon confirm it.
+    pub(super) fn note_listing(&mut self, state: Option<&JobState>, now: Seconds) -> bool {
+        if let Some(state) = state {
+            self.is_gone |= *state == JobState::Ended;
+            self.was_listed = true;
+            self.missing_since = None;
+            return false;
+        }
+        let is_news = self.missing_since.is_none() && self.was_listed;
+        let patience = if self.was_listed { MISSED_FOR } else { UNLISTED_FOR };
+        let is_long_missed = now - *self.missing_since.get_or_insert(now) >= patience;
+        self.is_gone |= match self.stage {
+            Stage::Queued { .. } => is_long_missed,
+            Stage::Running(_) => is_long_missed && self.is_quiet(now),
+            Stage::Leaving { is_ending, .. } => is_ending,
+        };
+        is_news && !self.is_gone
     }
 
     pub(super) fn set_waiting_reason(&mut self, said: Option<String>) {
@@ -290,19 +328,20 @@ impl PilotJob {
             Stage::Running(_) => TIME_TO_LEAVE + TIME_FOR_LAST_CHECKPOINTS,
         };
         self.outbox.push(ToPilot::Leave);
-        self.stage = Stage::Leaving { cancel_at: now + notice };
+        self.stage = Stage::Leaving { cancel_at: now + notice, is_ending: false };
     }
 
     /// Notes that the pilot has said that it leaves.
     pub(super) fn mark_leaving(&mut self, now: Seconds) {
-        self.stage = Stage::Leaving { cancel_at: now + TIME_TO_LEAVE };
+        self.stage = Stage::Leaving { cancel_at: now + TIME_TO_LEAVE, is_ending: true };
     }
 
     /// Says whether to cancel the job now. If it stays in the queue, that is due again later.
     pub(super) fn take_due_cancellation(&mut self, now: Seconds) -> bool {
         match &mut self.stage {
-            Stage::Leaving { cancel_at } if *cancel_at <= now && !self.is_gone => {
+            Stage::Leaving { cancel_at, is_ending } if *cancel_at <= now && !self.is_gone => {
                 *cancel_at = now + CANCEL_AGAIN_AFTER;
+                *is_ending = true;
                 true
             }
             _ => false,

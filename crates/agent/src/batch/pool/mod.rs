@@ -7,6 +7,7 @@
 
 mod job;
 mod kills;
+mod listing;
 mod walltime;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use gleaner_model::{AttemptId, BatchQueue, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
 use job::{HANDOVER, PilotJob};
 use kills::KillHistory;
+use listing::ListingSchedule;
 use walltime::WalltimeEstimator;
 
 use super::dialects::{JobState, Kill, KillCause, ListedJob};
@@ -26,11 +28,6 @@ use super::pilot::LeaveReason;
 const WORTHWHILE: Seconds = Seconds(10.0);
 /// Where the user gave no wall time, a job has this many times what its longest task needs.
 const WALLTIME_MARGIN: f64 = 1.5;
-/// The queue is listed again after this share of the time since a job came or went. Jobs say themselves when they
-/// start and leave, so sites' schedulers are spared.
-const LISTING_SHARE: f64 = 0.5;
-const SHORTEST_LISTING_INTERVAL: Seconds = Seconds(0.5);
-const LONGEST_LISTING_INTERVAL: Seconds = Seconds(60.0);
 /// After so many failures in a row, the host counts as unusable between tries.
 const QUICK_TRIES: u32 = 3;
 const SHORT_BACKOFF: Seconds = Seconds(1.0);
@@ -74,9 +71,7 @@ pub(super) struct PilotPool {
     /// The ids of jobs with this host's name that are not among `jobs`, as after a crash. `None` until the queue has been
     /// listed.
     strays: Option<Vec<String>>,
-    /// When a job last came or went.
-    last_change: Seconds,
-    last_listing: Option<Seconds>,
+    listings: ListingSchedule,
     has_listing_failed: bool,
     /// Since when more CPUs have been asked for than there are tasks for.
     surplus_since: Option<Seconds>,
@@ -128,8 +123,7 @@ impl PilotPool {
             jobs: BTreeMap::new(),
             sweeps: BTreeMap::new(),
             strays: None,
-            last_change: now,
-            last_listing: None,
+            listings: ListingSchedule::new(now),
             has_listing_failed: false,
             surplus_since: None,
             is_submitting: false,
@@ -284,7 +278,7 @@ impl PilotPool {
         if let Some((&number, job)) = self.jobs.iter().find(|(_, job)| job.needs_inquiry()) {
             return Some(BatchCommand::Inquire { number, id: job.id().into() });
         }
-        if self.is_listing_due(now) {
+        if (self.has_jobs() || self.strays.is_none()) && self.listings.is_due(limit == 0, now) {
             return Some(BatchCommand::List);
         }
         if self.strays.is_none() || !self.backoff.is_over(now) {
@@ -293,15 +287,6 @@ impl PilotPool {
         let size = self.wanted_job(demand, limit, now)?;
         self.is_submitting = true;
         Some(BatchCommand::Submit(size))
-    }
-
-    fn is_listing_due(&self, now: Seconds) -> bool {
-        if self.jobs.is_empty() && self.strays.is_some() {
-            return false;
-        }
-        let Some(listed) = self.last_listing else { return true };
-        let interval = (listed - self.last_change) * LISTING_SHARE;
-        now - listed >= interval.clamp(SHORTEST_LISTING_INTERVAL, LONGEST_LISTING_INTERVAL)
     }
 
     /// The job to ask for a task of that size. It also holds the tasks that have outgrown a job, as the service does not
@@ -384,7 +369,7 @@ impl PilotPool {
                 self.waits.push(now - since);
             }
             job.dismiss(now);
-            self.last_change = now;
+            self.listings.note_change(now);
         }
     }
 
@@ -398,7 +383,7 @@ impl PilotPool {
         id: Result<String, String>,
         since: Seconds,
     ) {
-        self.last_change = since;
+        self.listings.note_change(since);
         self.is_submitting = false;
         match id {
             Ok(id) => {
@@ -433,7 +418,7 @@ impl PilotPool {
     /// Takes in a listing of the queue. Every job in `jobs` was submitted before the listing began.
     pub(super) fn handle_listing(&mut self, listing: Result<Vec<ListedJob>, String>, now: Seconds) {
         let system = self.queue.system;
-        self.last_listing = Some(now);
+        self.listings.note_listing(now);
         self.has_listing_failed = listing.is_err();
         let mut listing = match listing {
             Ok(listing) => BTreeMap::from_iter(listing.into_iter().map(|listed| (listed.id, listed.state))),
@@ -441,8 +426,11 @@ impl PilotPool {
         };
         let mut refusals = Vec::new();
         for job in self.jobs.values_mut() {
-            match listing.remove(job.id()) {
-                None => job.mark_gone(),
+            let state = listing.remove(job.id());
+            if job.note_listing(state.as_ref(), now) {
+                self.listings.note_change(now);
+            }
+            match state {
                 Some(JobState::Waiting(reason)) => job.set_waiting_reason(reason),
                 Some(JobState::Stuck(said)) if job.is_unheard() => {
                     let PilotSize { cpus, time, .. } = job.size();
@@ -451,13 +439,14 @@ impl PilotPool {
                     job.dismiss(now);
                 }
                 // HTCondor holds a job that it has killed.
-                Some(JobState::Stuck(_)) => job.dismiss(now),
-                Some(JobState::Started) => {}
+                Some(JobState::Stuck(_)) if job.is_quiet(now) => job.dismiss(now),
+                Some(JobState::Stuck(_) | JobState::Started | JobState::Ended) | None => {}
             }
         }
         for (size, error) in refusals {
             self.note_refusal(size, error, now);
         }
+        listing.retain(|_, state| *state != JobState::Ended);
         self.strays = Some(listing.into_keys().collect());
     }
 
@@ -508,7 +497,7 @@ impl PilotPool {
             }
             FromPilot::Leaving(fault) => {
                 job.mark_leaving(now);
-                self.last_change = now;
+                self.listings.note_change(now);
                 if let Some(fault) = fault {
                     self.backoff.note_failure(format!("in a pilot job, {fault}"), now);
                 }

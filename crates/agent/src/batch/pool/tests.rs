@@ -257,3 +257,25 @@ fn a_job_that_is_refused_for_having_grown_costs_the_task_and_not_the_host() {
     site.pool.walltimes.note(&order(1, None), &report);
     assert!(refuse(&mut site).starts_with("it was not done after 55m00s, and Slurm refuses the job: too much"));
 }
+
+#[test]
+fn a_job_is_gone_only_when_listings_keep_missing_it_and_it_is_not_heard() {
+    // Gives after how many seconds of empty listings the job counts as gone.
+    let gone_after = |was_listed: bool, is_running: bool, is_heard: bool| {
+        let mut job = PilotJob::queued("1".into(), PilotSize::default(), Seconds::ZERO);
+        job.note_listing(was_listed.then_some(&JobState::Started), Seconds::ZERO);
+        if is_running {
+            job.mark_running(1.0, JobGrant::default(), Seconds::ZERO);
+        }
+        (1..1000).find(|&second| {
+            let now = Seconds(second.into());
+            if is_heard {
+                job.mark_heard(now);
+            }
+            job.note_listing(None, now);
+            job.is_gone()
+        })
+    };
+    assert_eq!([gone_after(false, false, false), gone_after(true, false, false)], [Some(150), Some(6)]);
+    assert_eq!([gone_after(true, true, false), gone_after(true, true, true)], [Some(16), None]);
+}
