@@ -1,6 +1,7 @@
 //! Batch hosts, against a real Slurm.
 
 mod endings;
+mod nodes;
 mod others;
 mod sizes;
 

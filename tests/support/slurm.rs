@@ -1,4 +1,5 @@
-//! A real Slurm of one node on loopback, with its own munged. Tests that run at the same time share it.
+//! A real Slurm on loopback, with its own munged. Tests that run at the same time share it. A partition has the large `node`
+//! unless it names others, and each of the small nodes is for one test.
 
 use std::fs;
 use std::net::TcpListener;
@@ -15,6 +16,9 @@ use super::{program, wait_until};
 /// The daemons listen at the address of the machine's name, which need not be loopback, so they are told another name.
 const RENAME: &str =
     "#include <stdio.h>\nint gethostname(char *to, size_t size) { return snprintf(to, size, \"localhost\") < 0; }";
+
+/// Each node's name and resources.
+const NODES: [(&str, &str); 2] = [("node", "CPUs=64 RealMemory=100000"), ("small", "CPUs=3 RealMemory=8000")];
 
 static CLUSTER: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
 static PARTITIONS: AtomicUsize = AtomicUsize::new(0);
@@ -46,22 +50,24 @@ impl Cluster {
 
     fn comes_up(&mut self) -> bool {
         let (root, config) = (self.root.path().display().to_string(), self.config());
-        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [controller, node] = ports.map(|port| port.local_addr().unwrap().port());
+        let ports = [(); NODES.len() + 1].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [controller, ports @ ..] = ports.map(|port| port.local_addr().unwrap().port());
+        let nodes = String::from_iter(NODES.iter().zip(ports).map(|((name, resources), port)| {
+            format!("NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} {resources}\n")
+        }));
         let user = String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
         let user = user.trim();
         let settings = format!(
-            "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\n\
+            "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldPort={controller}\n\
              CommunicationParameters=NoCtldInAddrAny,NoInAddrAny\nAuthInfo=socket={root}/munge\n\
-             SlurmUser={user}\nSlurmdUser={user}\nStateSaveLocation={root}/state\nSlurmdSpoolDir={root}/spool\n\
-             SlurmctldPidFile={root}/slurmctld.pid\nSlurmdPidFile={root}/slurmd.pid\nMailProg=/bin/true\n\
+             SlurmUser={user}\nSlurmdUser={user}\nStateSaveLocation={root}/state\nSlurmdSpoolDir={root}/spool-%n\n\
+             SlurmctldPidFile={root}/slurmctld.pid\nSlurmdPidFile={root}/%n.pid\nMailProg=/bin/true\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nSelectType=select/cons_tres\n\
              SelectTypeParameters=CR_CPU_Memory\nDefMemPerCPU=1000\n\
              JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherFrequency=task=0\nJobAcctGatherParams=OverMemoryKill\n\
              ReturnToService=2\nSlurmdParameters=config_overrides\nMessageTimeout=60\n\
              SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
-             NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=100000\n\
-             PartitionName=unused Nodes=node Default=YES\n"
+             {nodes}PartitionName=unused Nodes=ALL Default=YES\n"
         );
         fs::write(&config, settings).unwrap();
         fs::write(format!("{root}/rename.c"), RENAME).unwrap();
@@ -77,10 +83,12 @@ impl Cluster {
         let socket = self.root.path().join("munge");
         wait_until("munged listens or fails", || socket.exists() || self.has_failed());
         self.spawn(self.command("slurmctld").args(["-D", "-c"]));
-        self.spawn(self.command("slurmd").args(["-D", "-N", "node"]));
+        for (name, _) in NODES {
+            self.spawn(self.command("slurmd").args(["-D", "-N", name]));
+        }
         let is_idle =
             |cluster: &Self| cluster.command("sinfo").args(["-h", "-o", "%t"]).output().unwrap().stdout == b"idle\n";
-        wait_until("Slurm's node is up or fails", || self.has_failed() || is_idle(self));
+        wait_until("Slurm's nodes are up or fail", || self.has_failed() || is_idle(self));
         !self.has_failed()
     }
 
@@ -125,10 +133,9 @@ impl Partition {
         let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Cluster::start()));
         *shared = Arc::downgrade(&cluster);
         let partition = Self { cluster, name: format!("p{}", PARTITIONS.fetch_add(1, Ordering::Relaxed)) };
-        partition.run(
-            "scontrol",
-            &[&["create", &format!("PartitionName={}", partition.name), "Nodes=node"], settings].concat(),
-        );
+        let nodes = if settings.iter().any(|it| it.starts_with("Nodes=")) { &[][..] } else { &["Nodes=node"] };
+        partition
+            .run("scontrol", &[&["create", &format!("PartitionName={}", partition.name)], nodes, settings].concat());
         partition
     }
 

@@ -10,7 +10,7 @@ use gleaner_model::{BatchSystem, PilotSize};
 use gleaner_protocol::RemoteError;
 use gleaner_protocol::shell::call;
 
-use super::dialects::{BatchClient, LOG, SCRIPT, SYSTEM};
+use super::dialects::{BatchClient, LOG, SCRIPT, SYSTEM, SiteSurvey};
 use super::mailbox::Mailbox;
 use super::manager::jobs_folder_for;
 use super::pool::{BatchCommand, PilotPool};
@@ -71,7 +71,7 @@ fn update_pool(agent: &Agent, change: impl FnOnce(&mut PilotPool)) {
 }
 
 /// Asks whether the batch system would take such a job, from a folder in `within`.
-pub(super) fn dry_run(client: &BatchClient, size: PilotSize, within: &Path) -> Result<(), RemoteError> {
+pub(super) fn dry_run(client: &BatchClient, size: PilotSize, within: &Path) -> Result<SiteSurvey, RemoteError> {
     let unwritable = |error| RemoteError::io(within.display(), &error);
     let folder = tempfile::tempdir_in(within).map_err(unwritable)?;
     write_script(folder.path(), "").map_err(unwritable)?;

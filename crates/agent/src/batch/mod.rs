@@ -48,12 +48,14 @@ pub(crate) fn dismiss_orphaned_jobs(record: &AgentRecord) {
 /// the nodes alone.
 pub(crate) fn admit(agent: &Agent, mut setup: SweepSetup) -> Result<(), RemoteError> {
     let trial = agent.state().pilots_mut().and_then(|pilots| pilots.trial_job());
-    if let Some((client, size)) = trial {
-        command_thread::dry_run(&client, size, setup.folder.as_ref())?;
-    }
+    let survey =
+        trial.map(|(client, size)| command_thread::dry_run(&client, size, setup.folder.as_ref())).transpose()?;
     // Some systems start a job with next to no variables.
     setup.environment.get_or_insert_with(|| pilot::text_variables().collect());
     if let Some(pilots) = agent.state().pilots_mut() {
+        if let Some(survey) = survey {
+            pilots.pool_mut().set_survey(survey);
+        }
         pilots.pool_mut().add_sweep(setup, uptime());
     }
     Ok(())

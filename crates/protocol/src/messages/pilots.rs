@@ -33,4 +33,7 @@ pub struct PilotStatus {
     /// What users should hear of jobs since the last status, such as why one was killed.
     #[serde(default)]
     pub news: Vec<String>,
+    /// What the user should know of the queue, or should change. `None` until the batch system has been asked.
+    #[serde(default)]
+    pub advice: Option<Vec<String>>,
 }

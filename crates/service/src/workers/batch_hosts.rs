@@ -49,6 +49,7 @@ impl Allocation {
         let mut news = std::mem::take(&mut status.news);
         let before = std::mem::replace(&mut self.status, status);
         let status = &self.status;
+        news.extend(status.advice.iter().filter(|_| status.advice != before.advice).flatten().cloned());
         let has_waited_long = |status: &PilotStatus| status.running == 0 && status.waited >= LONG_WAIT;
         news.extend(match (&before.last_error, &status.last_error) {
             (None, Some(trouble)) => Some(format!("{trouble}; it will be tried again")),

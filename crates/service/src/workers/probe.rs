@@ -107,12 +107,14 @@ async fn measure(
         connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
     let mut samples = if connection.hello.measures_load { PROBE_SAMPLES } else { 0 };
     let mut unavailability = connection.hello.unavailability.clone();
-    while samples > 0 {
+    let mut advice = host.batch.is_none().then(Vec::new);
+    while samples > 0 || advice.is_none() {
         match inbox.messages.recv().await.ok_or(RequestError::Lost)? {
             FromAgent::Load(usage) => {
                 recorder.add(usage, store);
-                samples -= 1;
+                samples = samples.saturating_sub(1);
             }
+            FromAgent::Pilots(status) => advice = status.advice,
             FromAgent::Unavailable(news) => unavailability = news,
             _ => {}
         }
@@ -122,7 +124,8 @@ async fn measure(
     recorder.save(store);
     connection.executor.ask(Request::Release(SweepId::default())).await?;
     let closed = unavailability.map(|unavailability| format!("it takes no work just now: {}", unavailability.reason));
-    let discourtesies = connection.hello.warnings.iter().cloned().chain(closed).collect();
+    let discourtesies =
+        connection.hello.warnings.iter().cloned().chain(closed).chain(advice.into_iter().flatten()).collect();
     Ok(HostProbe {
         measured,
         fallback: connection.fallback.clone(),

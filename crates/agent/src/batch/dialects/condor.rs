@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
 use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, Variables, from_megabytes, number};
@@ -47,7 +48,7 @@ impl Dialect for Condor {
         condor_submit(request, "-dry-run /dev/null")
     }
 
-    fn list(&self, name: &str) -> String {
+    fn list(&self, _: &BatchQueue, name: &str) -> String {
         let constraint = format!("JobBatchName == \"{name}\"");
         call("condor_q", ["-constraint", &constraint, "-af", "ClusterId", "JobBatchName", "JobStatus", "HoldReason"])
     }
@@ -63,11 +64,11 @@ impl Dialect for Condor {
         Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
-    fn cancel(&self, ids: &[String]) -> String {
+    fn cancel(&self, _: &BatchQueue, _: &str, ids: &[String]) -> String {
         call("condor_rm", ids)
     }
 
-    fn account(&self, _: &str) -> String {
+    fn account(&self, _: &BatchQueue, _: &str) -> String {
         format!("cat {EVENTS}")
     }
 

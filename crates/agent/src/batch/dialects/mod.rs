@@ -28,13 +28,21 @@ trait Dialect {
     fn submit(&self, request: &JobRequest) -> String;
     /// Text that submits nothing, and fails if the job would be refused, as far as the system can tell.
     fn dry_run(&self, request: &JobRequest) -> String;
+    /// Text that prints what there is to know of the nodes, in the folder of a dry run that has just been made.
+    fn survey(&self, _: &JobRequest) -> String {
+        "true".into()
+    }
+    /// What follows from that, and from what the dry run said if it failed.
+    fn read_survey(&self, _: &JobRequest, _printed: &str, _refusal: Option<&str>) -> SiteSurvey {
+        SiteSurvey::default()
+    }
     /// Text that prints a line for each of this user's jobs of that name, and perhaps others.
-    fn list(&self, name: &str) -> String;
+    fn list(&self, queue: &BatchQueue, name: &str) -> String;
     /// The job in one line of the listing, if that is a job of that name.
     fn read(&self, line: &str, name: &str) -> Option<ListedJob>;
-    fn cancel(&self, ids: &[String]) -> String;
+    fn cancel(&self, queue: &BatchQueue, name: &str, ids: &[String]) -> String;
     /// Text that prints, in the folder of a job that has gone, what the system has recorded of its end.
-    fn account(&self, id: &str) -> String;
+    fn account(&self, queue: &BatchQueue, id: &str) -> String;
     /// The phrases in such an account that show why a job was killed, the surest first.
     fn kill_signs(&self) -> &'static [(&'static str, KillCause)];
     /// What a job has been given, judging by its variables.
@@ -51,6 +59,15 @@ fn dialect(system: BatchSystem) -> &'static dyn Dialect {
         BatchSystem::Sge => &sge::GridEngine,
         BatchSystem::Pbs => &pbs::Pbs,
     }
+}
+
+/// What is known of a queue before any job is submitted.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct SiteSurvey {
+    /// The dry run failed for a cause that a real job would wait out.
+    excuses_refusal: bool,
+    /// What the user should know of the queue, or should change.
+    pub(super) advice: Vec<String>,
 }
 
 /// What a running job has, as far as its system says. That can be more than was asked for.
@@ -123,6 +140,8 @@ pub(super) enum JobState {
     Waiting(Option<String>),
     /// The job will not start unless somebody acts.
     Stuck(String),
+    /// The same, for a reason that sometimes clears by itself.
+    Blocked(String),
     Started,
     /// The job has left the queue, and the system still remembers it.
     Ended,
@@ -147,25 +166,33 @@ impl BatchClient {
         printed.lines().rev().find_map(number).ok_or_else(|| format!("it gave no job id: {}", in_one_line(&printed)))
     }
 
-    pub(super) fn dry_run(&self, size: PilotSize, folder: &Path) -> Result<(), String> {
-        let tried = self.run(&self.dialect().dry_run(&self.request(size)), folder).and_then(|_| self.list());
-        tried.map(drop).map_err(|said| format!("{} refuses the job: {said}", self.queue.system))
+    pub(super) fn dry_run(&self, size: PilotSize, folder: &Path) -> Result<SiteSurvey, String> {
+        let request = self.request(size);
+        let refusal = self.run(&self.dialect().dry_run(&request), folder).err();
+        // A site may hide its nodes from users, and jobs run all the same.
+        let printed = self.run(&self.dialect().survey(&request), folder).unwrap_or_default();
+        let survey = self.dialect().read_survey(&request, &printed, refusal.as_deref());
+        match refusal.filter(|_| !survey.excuses_refusal).or_else(|| self.list().err()) {
+            Some(said) => Err(format!("{} refuses the job: {said}", self.queue.system)),
+            None => Ok(survey),
+        }
     }
 
     pub(super) fn list(&self) -> Result<Vec<ListedJob>, String> {
-        let printed = self.run(&self.dialect().list(&self.name), Path::new("/"))?;
+        let printed = self.run(&self.dialect().list(&self.queue, &self.name), Path::new("/"))?;
         Ok(printed.lines().filter_map(|line| self.dialect().read(line, &self.name)).collect())
     }
 
     pub(super) fn cancel(&self, ids: &[String]) {
         // This fails for a job that has just left. Whether it worked shows in the next listing.
-        self.run(&self.dialect().cancel(ids), Path::new("/")).ok();
+        self.run(&self.dialect().cancel(&self.queue, &self.name, ids), Path::new("/")).ok();
     }
 
     /// Why the job that had this folder was killed.
     pub(super) fn inquire(&self, id: &str, folder: &Path) -> Kill {
         // A site may keep no accounts, and the cause is then unknown.
-        let account = self.run(&format!("{}\ntrue", self.dialect().account(id)), folder).unwrap_or_default();
+        let account =
+            self.run(&format!("{}\ntrue", self.dialect().account(&self.queue, id)), folder).unwrap_or_default();
         Kill::read(self.dialect(), &account)
     }
 

@@ -1,5 +1,6 @@
 //! OpenPBS, PBS Professional and Torque.
 
+use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
 use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, Variables, number};
@@ -33,7 +34,7 @@ impl Dialect for Pbs {
         call("qstat -Q", &request.queue.name)
     }
 
-    fn list(&self, _: &str) -> String {
+    fn list(&self, _: &BatchQueue, _: &str) -> String {
         "qstat -u \"$(id -un)\"".into()
     }
 
@@ -44,19 +45,19 @@ impl Dialect for Pbs {
         let state = match state {
             "C" | "F" | "X" => JobState::Ended,
             "Q" | "W" | "T" => JobState::Waiting(None),
-            // The server holds a job that it has failed to start.
-            "H" => JobState::Stuck("it is held".into()),
+            // The server holds a job that it has failed to start, and some sites hold every job for a moment.
+            "H" => JobState::Blocked("it is held".into()),
             _ => JobState::Started,
         };
         Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
-    fn cancel(&self, ids: &[String]) -> String {
+    fn cancel(&self, _: &BatchQueue, _: &str, ids: &[String]) -> String {
         call("qdel", ids)
     }
 
     /// A finished job is listed only at a site that keeps a history.
-    fn account(&self, id: &str) -> String {
+    fn account(&self, _: &BatchQueue, id: &str) -> String {
         format!("qstat -x -f {id} | sed -n 's/.*xit_status = \\(.*\\)/exit status \\1./p'")
     }
 

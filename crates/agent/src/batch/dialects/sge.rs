@@ -1,5 +1,6 @@
 //! Grid Engine and its descendants.
 
+use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
 use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, Variables, number};
@@ -48,7 +49,7 @@ impl Dialect for GridEngine {
         )
     }
 
-    fn list(&self, _: &str) -> String {
+    fn list(&self, _: &BatchQueue, _: &str) -> String {
         "qstat -u \"$(id -un)\"".into()
     }
 
@@ -64,12 +65,12 @@ impl Dialect for GridEngine {
         Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
-    fn cancel(&self, ids: &[String]) -> String {
+    fn cancel(&self, _: &BatchQueue, _: &str, ids: &[String]) -> String {
         call("qdel", ids)
     }
 
     /// The accounts are written every 15 seconds.
-    fn account(&self, id: &str) -> String {
+    fn account(&self, _: &BatchQueue, id: &str) -> String {
         format!(
             "for try in 1 2 3 4 5 6; do said=$(qacct -j {id} 2>&1); \
              case $said in *'job id '*'not found'*|*'no jobs running'*) sleep 4 ;; *) break ;; esac; done; \

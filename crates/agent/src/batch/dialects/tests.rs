@@ -13,7 +13,7 @@ fn listings_give_this_hosts_unfinished_jobs_and_those_that_are_stuck() {
         [("1", JobState::Started), ("2", JobState::Waiting(None)), ("3", JobState::Stuck(stuck.into()))]
             .map(|(id, state)| (id.to_owned(), state))
     };
-    let slurm = "squeue: warning: x\n1|glnabc|COMPLETING|None\n2|glnabc|PENDING|None\n3|glnabc|PENDING|QOSMaxWallDurationPerJobLimit\n4|mine|RUNNING|None\n5|glnabc|FAILED|JobLaunchFailure";
+    let slurm = "squeue: warning: x\n1|glnabc|COMPLETING|p|None\n2|glnabc|PENDING|p|None\n3|glnabc|PENDING|p|QOSMaxWallDurationPerJobLimit\n4|mine|RUNNING|p|None\n5|glnabc|FAILED|p|JobLaunchFailure";
     assert_eq!(read(&slurm::Slurm, slurm), expected("QOSMaxWallDurationPerJobLimit"));
 
     let condor = "1 glnabc 2 undefined\n2 glnabc 1 undefined\n3 glnabc 5 Cannot access Iwd\n4 glnabc 4 undefined";
@@ -26,7 +26,9 @@ fn listings_give_this_hosts_unfinished_jobs_and_those_that_are_stuck() {
     let pbs = "\nserver:\nJob ID Username Queue Jobname SessID NDS TSK Memory Time S Time\n\
                1.pbs-serv* me workq glnabc 77 1 2 200mb 01:00 R 00:03\n2.pbs me workq glnabc -- 1 1 -- 01:00 Q --\n\
                3.pbs me workq glnabc -- 1 1 -- 01:00 H --\n4.pbs me workq glnabc -- 1 1 -- 01:00 C --";
-    assert_eq!(read(&pbs::Pbs, pbs), expected("it is held"));
+    let mut held = expected("");
+    held[2].1 = JobState::Blocked("it is held".into());
+    assert_eq!(read(&pbs::Pbs, pbs), held);
 }
 
 #[test]
@@ -73,7 +75,9 @@ fn a_kill_is_explained_by_the_systems_account() {
         [KillCause::Memory, KillCause::Time, KillCause::Preemption]
     );
     assert_eq!(cause(BatchSystem::Sge, "failed 37 : qmaster enforced h_rt, h_cpu, or h_vmem limit"), KillCause::Memory);
-    let pbs = run_with("qstat() { echo '    Exit_status = -27'; }", &pbs::Pbs.account("1")).unwrap();
+    let pbs =
+        run_with("qstat() { echo '    Exit_status = -27'; }", &pbs::Pbs.account(&crate::examples::batch_queue(), "1"))
+            .unwrap();
     assert_eq!(cause(BatchSystem::Pbs, &pbs), KillCause::Memory);
 }
 
@@ -88,4 +92,66 @@ fn grid_engine_is_asked_for_the_memory_that_the_site_counts() {
     };
     let sites = ["YES NO 0", "YES YES 0", "FORCED NO 0", "YES JOB 1G", "NO YES 1G"];
     assert_eq!(sites.map(asked), ["", "1024M", "1024M", "4096M", ""]);
+}
+
+fn queue_with(options: &str) -> BatchQueue {
+    BatchQueue { options: options.split_whitespace().map(String::from).collect(), ..crate::examples::batch_queue() }
+}
+
+#[test]
+fn slurms_reasons_are_sorted_by_whether_they_clear() {
+    let state = |partitions: &str, reason: &str| {
+        read(&slurm::Slurm, &format!("1|glnabc|PENDING|{partitions}|{reason}")).remove(0).1
+    };
+    for reason in ["QOSMinCpuNotSatisfied", "QOSMinGRES", "AssocMaxMemPerNode", "PartitionNodeLimit", "MaxMemPerLimit"]
+    {
+        assert_eq!(
+            [state("a", reason), state("a,b", reason)],
+            [JobState::Stuck(reason.into()), JobState::Waiting(Some(reason.into()))]
+        );
+    }
+    assert_eq!(state("a,b", "JobHeldAdmin"), JobState::Blocked("JobHeldAdmin".into()));
+    assert_eq!(state("a", "PartitionConfig"), JobState::Blocked("PartitionConfig".into()));
+    for reason in ["QOSMaxNodePerUserLimit", "JobHeldUser", "ReqNodeNotAvail, Reserved for maintenance"] {
+        assert_eq!(state("a", reason), JobState::Waiting(Some(reason.into())));
+    }
+}
+
+#[test]
+fn slurm_is_asked_for_memory_in_the_users_way_and_never_for_less() {
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0) };
+    let asked = |options| {
+        let text = slurm::Slurm.submit(&JobRequest { queue: &queue_with(options), name: "glnabc", size });
+        Vec::from_iter(text.split('\'').filter(|word| word.starts_with("--mem"))).join(" ")
+    };
+    assert_eq!(asked(""), "--mem=4096M");
+    assert_eq!(asked("--mem-per-cpu 500"), "--mem-per-cpu --mem-per-cpu=1024M");
+    for enough in ["--mem-per-cpu=2G", "--mem=0", "--mem=5gb", "--mem-per-gpu=1G"] {
+        assert_eq!(asked(enough), enough);
+    }
+}
+
+#[test]
+fn slurms_jobs_are_listed_and_cancelled_on_the_clusters_that_they_went_to() {
+    let stand_ins =
+        "unset SLURM_CLUSTERS; squeue() { echo \"$@\"; }; scancel() { echo \"$@\"; }; sacctmgr() { echo c; echo d; }";
+    let cancelled = |variables: &str, options| {
+        let text = slurm::Slurm.cancel(&queue_with(options), "glnabc", &["7".into()]);
+        run_with(&format!("{stand_ins}; {variables}"), &text).unwrap()
+    };
+    assert_eq!(cancelled("", ""), "--name=glnabc 7\n");
+    assert_eq!(cancelled("", "-M a,b"), "--clusters=a --name=glnabc 7\n--clusters=b --name=glnabc 7\n");
+    assert_eq!(cancelled("SBATCH_CLUSTERS=all", ""), "--clusters=c --name=glnabc 7\n--clusters=d --name=glnabc 7\n");
+    let listed = run_with(stand_ins, &slurm::Slurm.list(&queue_with("--clusters=a,b"), "glnabc")).unwrap();
+    assert!(listed.contains(" --clusters=a,b "), "{listed}");
+}
+
+#[test]
+fn slurms_dry_run_is_excused_only_by_a_node_that_would_do_and_is_out_of_service() {
+    let queue = queue_with("");
+    let request = JobRequest { queue: &queue, name: "glnabc", size: PilotSize { cpus: 8, ..PilotSize::default() } };
+    let refusal = Some("allocation failure: Requested node configuration is not available");
+    let is_excused = |nodes| slurm::Slurm.read_survey(&request, nodes, refusal).excuses_refusal;
+    let sites = ["p*|64|8000|drained", "p*|64|8000|idle", "p*|4|8000|drained", "other|64|8000|drained"];
+    assert_eq!(sites.map(is_excused), [true, false, false, false]);
 }

@@ -26,6 +26,9 @@ const MISSED_FOR: Seconds = Seconds(5.0);
 const UNLISTED_FOR: Seconds = Seconds(150.0);
 /// A listing is believed against a running job only after this long without its heartbeat.
 const QUIET_FOR: Seconds = Seconds(3.0 * HEARTBEAT_INTERVAL.0);
+/// A waiting job is given up once listings have shown it as stuck, or as blocked, for this long.
+const STUCK_FOR: Seconds = Seconds(3.0);
+const BLOCKED_FOR: Seconds = Seconds(300.0);
 
 pub(super) struct PilotJob {
     /// The batch system's id for the job.
@@ -43,6 +46,8 @@ pub(super) struct PilotJob {
     /// The job is no longer in the queue, but its last messages may be unread.
     is_gone: bool,
     was_listed: bool,
+    /// Since when listings have said that the job cannot start.
+    stuck_since: Option<Seconds>,
     /// Since when listings have lacked the job.
     missing_since: Option<Seconds>,
     /// The job's one attempt is to have it to itself.
@@ -91,6 +96,7 @@ impl PilotJob {
             is_proven: false,
             is_gone: false,
             was_listed: false,
+            stuck_since: None,
             missing_since: None,
             is_exclusive: false,
             victims: Vec::new(),
@@ -222,13 +228,22 @@ impl PilotJob {
         matches!(&self.stage, Stage::Running(running) if now - running.last_heard > QUIET_FOR)
     }
 
+    /// Whether the job has yet to start, and has been in that state for too long to hope that it will.
+    pub(super) fn is_hopeless(&self, state: &JobState, now: Seconds) -> bool {
+        let patience = if matches!(state, JobState::Blocked(_)) { BLOCKED_FOR } else { STUCK_FOR };
+        self.is_unheard() && self.stuck_since.is_some_and(|since| now - since >= patience)
+    }
+
     /// Takes in the job's state in a listing, or its absence. Says whether another listing should soon confirm it.
     pub(super) fn note_listing(&mut self, state: Option<&JobState>, now: Seconds) -> bool {
         if let Some(state) = state {
             self.is_gone |= *state == JobState::Ended;
             self.was_listed = true;
             self.missing_since = None;
-            return false;
+            let is_stuck = matches!(state, JobState::Stuck(_) | JobState::Blocked(_));
+            let is_news = is_stuck && self.stuck_since.is_none();
+            self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or(now));
+            return is_news;
         }
         let is_news = self.missing_since.is_none() && self.was_listed;
         let patience = if self.was_listed { MISSED_FOR } else { UNLISTED_FOR };

@@ -20,7 +20,7 @@ use kills::KillHistory;
 use listing::ListingSchedule;
 use walltime::WalltimeEstimator;
 
-use super::dialects::{JobState, Kill, KillCause, ListedJob};
+use super::dialects::{JobState, Kill, KillCause, ListedJob, SiteSurvey};
 use super::mailbox::{FromPilot, ToPilot};
 use super::pilot::LeaveReason;
 
@@ -66,6 +66,8 @@ pub(super) struct PilotPool {
     sweeps: BTreeMap<SweepId, Arc<SweepSetup>>,
     walltimes: WalltimeEstimator,
     kills: KillHistory,
+    /// What the latest dry run found.
+    survey: Option<SiteSurvey>,
     /// What the service is yet to hear of jobs that were killed.
     news: Vec<String>,
     /// The ids of jobs with this host's name that are not among `jobs`, as after a crash. `None` until the queue has been
@@ -104,6 +106,14 @@ impl SubmitBackoff {
         }
     }
 
+    /// Makes the next failure count as the last of the quick tries, at least.
+    fn skip_quick_tries(&mut self, now: Seconds) {
+        if self.failures < QUICK_TRIES {
+            self.failures = QUICK_TRIES - 1;
+            self.until = now;
+        }
+    }
+
     fn is_over(&self, now: Seconds) -> bool {
         now >= self.until
     }
@@ -119,6 +129,7 @@ impl PilotPool {
             walltimes: WalltimeEstimator::new(&queue),
             kills: KillHistory::new(queue.memory.is_some()),
             news: Vec::new(),
+            survey: None,
             queue,
             jobs: BTreeMap::new(),
             sweeps: BTreeMap::new(),
@@ -163,7 +174,12 @@ impl PilotPool {
             speed: (!speeds.is_empty()).then(|| speeds.iter().sum::<f64>() / speeds.len() as f64),
             waits: std::mem::take(&mut self.waits),
             news: std::mem::take(&mut self.news),
+            advice: self.survey.as_ref().map(|survey| survey.advice.clone()),
         }
+    }
+
+    pub(super) fn set_survey(&mut self, survey: SiteSurvey) {
+        self.survey = Some(survey);
     }
 
     // Sweeps.
@@ -430,9 +446,10 @@ impl PilotPool {
             if job.note_listing(state.as_ref(), now) {
                 self.listings.note_change(now);
             }
+            let is_hopeless = state.as_ref().is_some_and(|state| job.is_hopeless(state, now));
             match state {
                 Some(JobState::Waiting(reason)) => job.set_waiting_reason(reason),
-                Some(JobState::Stuck(said)) if job.is_unheard() => {
+                Some(JobState::Stuck(said) | JobState::Blocked(said)) if is_hopeless => {
                     let PilotSize { cpus, time, .. } = job.size();
                     let error = format!("{system} will not start a job with cpus={cpus} and walltime={time}: {said}");
                     refusals.push((job.size(), error));
@@ -440,10 +457,13 @@ impl PilotPool {
                 }
                 // HTCondor holds a job that it has killed.
                 Some(JobState::Stuck(_)) if job.is_quiet(now) => job.dismiss(now),
-                Some(JobState::Stuck(_) | JobState::Started | JobState::Ended) | None => {}
+                Some(JobState::Stuck(said) | JobState::Blocked(said)) => job.set_waiting_reason(Some(said)),
+                Some(JobState::Started | JobState::Ended) | None => {}
             }
         }
-        for (size, error) in refusals {
+        // Jobs that are stuck together count once, and several listings have agreed, so no quick try is worth making.
+        if let Some((size, error)) = refusals.pop() {
+            self.backoff.skip_quick_tries(now);
             self.note_refusal(size, error, now);
         }
         listing.retain(|_, state| *state != JobState::Ended);

@@ -279,3 +279,21 @@ fn a_job_is_gone_only_when_listings_keep_missing_it_and_it_is_not_heard() {
     assert_eq!([gone_after(false, false, false), gone_after(true, false, false)], [Some(150), Some(6)]);
     assert_eq!([gone_after(true, true, false), gone_after(true, true, true)], [Some(16), None]);
 }
+
+#[test]
+fn a_waiting_job_is_given_up_only_for_a_reason_that_stays() {
+    let is_given_up = |states: &[(f64, JobState)]| {
+        let mut site = Site::new(crate::examples::batch_queue());
+        site.work(tasks(1, 50.0), 1);
+        for (time, state) in states {
+            site.pool.handle_listing(Ok(vec![ListedJob { id: "1".into(), state: state.clone() }]), Seconds(*time));
+        }
+        site.pool.jobs[&1].is_leaving()
+    };
+    let stuck = |time| (time, JobState::Stuck(String::new()));
+    let blocked = |time| (time, JobState::Blocked(String::new()));
+    assert!(!is_given_up(&[stuck(10.0), (20.0, JobState::Waiting(None)), stuck(30.0)]));
+    assert!(is_given_up(&[stuck(10.0), stuck(20.0)]));
+    assert!(!is_given_up(&[blocked(10.0), blocked(200.0)]));
+    assert!(is_given_up(&[blocked(10.0), blocked(400.0)]));
+}
