@@ -89,6 +89,9 @@ impl Dialect for Condor {
     fn grant(&self, variable: Variables) -> JobGrant {
         let slot = variable("_CONDOR_MACHINE_AD").and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
         let attribute = |name: &str| slot.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(" = "));
-        JobGrant { memory: attribute("Memory").and_then(from_megabytes) }
+        JobGrant {
+            cpus: attribute("Cpus").and_then(|cpus| cpus.parse().ok()),
+            memory: attribute("Memory").and_then(from_megabytes),
+        }
     }
 }

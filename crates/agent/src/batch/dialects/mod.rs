@@ -66,13 +66,22 @@ fn dialect(system: BatchSystem) -> &'static dyn Dialect {
 pub(super) struct SiteSurvey {
     /// The dry run failed for a cause that a real job would wait out.
     excuses_refusal: bool,
+    /// The smallest node, if every job is given a whole one.
+    pub(super) whole_node: Option<NodeSize>,
     /// What the user should know of the queue, or should change.
     pub(super) advice: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct NodeSize {
+    pub(super) cpus: u32,
+    pub(super) memory: Bytes,
 }
 
 /// What a running job has, as far as its system says. That can be more than was asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct JobGrant {
+    pub(super) cpus: Option<u32>,
     pub(super) memory: Option<Bytes>,
 }
 

@@ -70,7 +70,8 @@ impl Dialect for Pbs {
         ]
     }
 
-    fn grant(&self, _: Variables) -> JobGrant {
-        JobGrant::default()
+    fn grant(&self, variable: Variables) -> JobGrant {
+        let cpus = variable("NCPUS").or_else(|| variable("PBS_NUM_PPN"));
+        JobGrant { cpus: cpus.and_then(|cpus| cpus.parse().ok()), ..JobGrant::default() }
     }
 }

@@ -87,7 +87,7 @@ impl Dialect for GridEngine {
         ]
     }
 
-    fn grant(&self, _: Variables) -> JobGrant {
-        JobGrant::default()
+    fn grant(&self, variable: Variables) -> JobGrant {
+        JobGrant { cpus: variable("NSLOTS").and_then(|cpus| cpus.parse().ok()), ..JobGrant::default() }
     }
 }

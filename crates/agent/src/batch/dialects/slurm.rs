@@ -4,8 +4,8 @@ use gleaner_model::{BatchQueue, Bytes};
 use gleaner_protocol::shell::{call, quote};
 
 use super::{
-    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, SiteSurvey, Variables, from_megabytes,
-    number,
+    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, NodeSize, SCRIPT, SiteSurvey, Variables,
+    from_megabytes, number,
 };
 
 /// Parts of the reasons which say that a job breaks a limit on one job, so that waiting cannot help.
@@ -93,6 +93,7 @@ fn sbatch(request: &JobRequest, mode: &str) -> String {
 /// Nodes that are alike, as one line of `sinfo` has them.
 struct NodeGroup<'a> {
     is_in_default_partition: bool,
+    is_exclusive: bool,
     cpus: u32,
     memory: Bytes,
     state: &'a str,
@@ -100,9 +101,10 @@ struct NodeGroup<'a> {
 
 impl<'a> NodeGroup<'a> {
     fn read(line: &'a str) -> Option<Self> {
-        let [partition, cpus, memory, state] = Vec::from_iter(line.trim().split('|'))[..] else { return None };
+        let [partition, sharing, cpus, memory, state] = Vec::from_iter(line.trim().split('|'))[..] else { return None };
         Some(Self {
             is_in_default_partition: partition.ends_with('*'),
+            is_exclusive: sharing == "EXCLUSIVE",
             cpus: cpus.parse().ok()?,
             memory: from_megabytes(memory)?,
             state,
@@ -121,7 +123,7 @@ impl Dialect for Slurm {
 
     fn survey(&self, request: &JobRequest) -> String {
         let named = partition(request.queue).map(|name| format!("--partition={name}"));
-        on_clusters(request.queue, &call("sinfo --noheader --exact '--format=%P|%c|%m|%T'", named))
+        on_clusters(request.queue, &call("sinfo --noheader --exact '--format=%P|%h|%c|%m|%T'", named))
     }
 
     /// The dry run uses the same words for nodes that are too small and for nodes that are out of service, though a real
@@ -144,6 +146,18 @@ impl Dialect for Slurm {
             survey.advice.push(format!(
                 "no node can take a job just now, as those that could are {}; jobs will wait for them",
                 group.state
+            ));
+        }
+        let is_exclusive = request.queue.options.iter().any(|option| option == "--exclusive")
+            || groups.iter().all(|group| group.is_exclusive);
+        let cpus = groups.iter().map(|group| group.cpus).min().filter(|&cpus| is_exclusive && cpus > 0);
+        let memory = groups.iter().map(|group| group.memory).min();
+        survey.whole_node = cpus.zip(memory).map(|(cpus, memory)| NodeSize { cpus, memory });
+        let allowed = request.queue.cpus.saturating_mul(request.queue.jobs);
+        if let Some(cpus) = cpus.filter(|&cpus| allowed < cpus) {
+            survey.advice.push(format!(
+                "each job is given a whole node of {cpus} CPUs, and this host may use only {allowed}; \
+                 give the queue `cpus=\"{cpus}\"`, and the host at least as many"
             ));
         }
         survey
@@ -208,6 +222,6 @@ impl Dialect for Slurm {
         let cpus = variable("SLURM_CPUS_ON_NODE").and_then(|cpus| cpus.parse::<u32>().ok());
         let size = |name| from_megabytes(&variable(name)?);
         let by_cpu = || Some(Bytes(size("SLURM_MEM_PER_CPU")?.0.saturating_mul(cpus?.into())));
-        JobGrant { memory: size("SLURM_MEM_PER_NODE").or_else(by_cpu) }
+        JobGrant { cpus, memory: size("SLURM_MEM_PER_NODE").or_else(by_cpu) }
     }
 }

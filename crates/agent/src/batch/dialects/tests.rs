@@ -152,6 +152,19 @@ fn slurms_dry_run_is_excused_only_by_a_node_that_would_do_and_is_out_of_service(
     let request = JobRequest { queue: &queue, name: "glnabc", size: PilotSize { cpus: 8, ..PilotSize::default() } };
     let refusal = Some("allocation failure: Requested node configuration is not available");
     let is_excused = |nodes| slurm::Slurm.read_survey(&request, nodes, refusal).excuses_refusal;
-    let sites = ["p*|64|8000|drained", "p*|64|8000|idle", "p*|4|8000|drained", "other|64|8000|drained"];
+    let sites = ["p*|NO|64|8000|drained", "p*|NO|64|8000|idle", "p*|NO|4|8000|drained", "other|NO|64|8000|drained"];
     assert_eq!(sites.map(is_excused), [true, false, false, false]);
+}
+
+#[test]
+fn a_partition_of_whole_nodes_is_recognized() {
+    let cpus = |options, nodes| {
+        let request = JobRequest { queue: &queue_with(options), name: "glnabc", size: PilotSize::default() };
+        let survey = slurm::Slurm.read_survey(&request, nodes, None);
+        (survey.whole_node.map(|node| node.cpus), survey.advice.len())
+    };
+    assert_eq!(cpus("-p w", "w|EXCLUSIVE|64|8000|idle\nw|EXCLUSIVE|4|8000|allocated"), (Some(4), 0));
+    assert_eq!(cpus("", "p*|NO|64|8000|idle\nw|EXCLUSIVE|4|8000|idle"), (None, 0));
+    assert_eq!(cpus("--exclusive", "p*|NO|64|8000|idle"), (Some(64), 1));
+    assert_eq!(cpus("--exclusive", ""), (None, 0));
 }

@@ -35,6 +35,8 @@ pub(super) struct PilotJob {
     id: String,
     /// The size that was asked for, and once the job runs, the size that it has.
     size: PilotSize,
+    /// The CPUs that the job keeps from others, which can be more than it has memory for.
+    charged_cpus: u32,
     stage: Stage,
     /// The attempts that the job runs, with when each began.
     attempts: BTreeMap<AttemptId, (Arc<Order>, Seconds)>,
@@ -84,11 +86,17 @@ struct Running {
     is_fresh: bool,
 }
 
+/// How many of `cpus` CPUs can each have `memory_a_cpu` of the memory.
+pub(super) fn cpus_within(memory: Bytes, memory_a_cpu: Bytes, cpus: u32) -> u32 {
+    memory.0.checked_div(memory_a_cpu.0).map_or(cpus, |most| most.min(cpus.into()) as u32)
+}
+
 impl PilotJob {
     pub(super) fn queued(id: String, size: PilotSize, since: Seconds) -> Self {
         Self {
             id,
             size,
+            charged_cpus: size.cpus,
             stage: Stage::Queued { since, reason: None },
             attempts: BTreeMap::new(),
             outbox: Vec::new(),
@@ -110,6 +118,10 @@ impl PilotJob {
 
     pub(super) fn size(&self) -> PilotSize {
         self.size
+    }
+
+    pub(super) fn charged_cpus(&self) -> u32 {
+        self.charged_cpus
     }
 
     pub(super) fn is_proven(&self) -> bool {
@@ -265,12 +277,20 @@ impl PilotJob {
     /// Notes that the pilot has started. Gives how long the job waited, unless it had been dismissed by then.
     pub(super) fn mark_running(&mut self, speed: f64, grant: JobGrant, now: Seconds) -> Option<Seconds> {
         let Stage::Queued { since, .. } = self.stage else { return None };
-        let granted = grant.memory.map_or(Bytes(0), |memory| Bytes(memory.0 / u64::from(self.size.cpus.max(1))));
-        self.size.memory_a_cpu = self.size.memory_a_cpu.max(granted);
+        self.accept(grant);
         let until = now + usable_walltime(self.size.time);
         self.stage =
             Stage::Running(Running { speed, until, last_heard: now, last_heartbeat: now, freed: now, is_fresh: true });
         Some(now - since)
+    }
+
+    /// Takes all the CPUs that the job was given, as far as each then has the memory that was asked for.
+    fn accept(&mut self, grant: JobGrant) {
+        let PilotSize { cpus: asked, memory_a_cpu, .. } = self.size;
+        self.charged_cpus = grant.cpus.unwrap_or(asked).max(asked);
+        let memory = grant.memory.map_or(memory_a_cpu.0.saturating_mul(asked.into()), |memory| memory.0);
+        self.size.cpus = cpus_within(Bytes(memory), memory_a_cpu, self.charged_cpus).max(asked);
+        self.size.memory_a_cpu = memory_a_cpu.max(Bytes(memory / u64::from(self.size.cpus.max(1))));
     }
 
     pub(super) fn mark_heard(&mut self, now: Seconds) {

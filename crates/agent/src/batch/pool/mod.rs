@@ -15,12 +15,12 @@ use std::sync::Arc;
 
 use gleaner_model::{AttemptId, BatchQueue, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
-use job::{HANDOVER, PilotJob};
+use job::{HANDOVER, PilotJob, cpus_within};
 use kills::KillHistory;
 use listing::ListingSchedule;
 use walltime::WalltimeEstimator;
 
-use super::dialects::{JobState, Kill, KillCause, ListedJob, SiteSurvey};
+use super::dialects::{JobState, Kill, KillCause, ListedJob, NodeSize, SiteSurvey};
 use super::mailbox::{FromPilot, ToPilot};
 use super::pilot::LeaveReason;
 
@@ -68,6 +68,8 @@ pub(super) struct PilotPool {
     kills: KillHistory,
     /// What the latest dry run found.
     survey: Option<SiteSurvey>,
+    /// A job may not ask for all that a whole node has, as where the site keeps cores or memory for the system.
+    is_whole_node_refused: bool,
     /// What the service is yet to hear of jobs that were killed.
     news: Vec<String>,
     /// The ids of jobs with this host's name that are not among `jobs`, as after a crash. `None` until the queue has been
@@ -130,6 +132,7 @@ impl PilotPool {
             kills: KillHistory::new(queue.memory.is_some()),
             news: Vec::new(),
             survey: None,
+            is_whole_node_refused: false,
             queue,
             jobs: BTreeMap::new(),
             sweeps: BTreeMap::new(),
@@ -314,16 +317,31 @@ impl PilotPool {
             ..PilotSize::default()
         });
         let time = self.queue.walltime.unwrap_or_else(|| self.queue.usual_walltime().max(need.time * WALLTIME_MARGIN));
-        let usual =
-            PilotSize { cpus: self.queue.cpus, memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(), time };
-        PilotSize { time, ..usual.with(need) }
+        let usual = PilotSize {
+            cpus: self.queue.cpus,
+            memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(),
+            time,
+            gpus: Gpus::whole(self.queue.gpus),
+        };
+        let size = PilotSize { time, gpus: Gpus::whole(self.queue.gpus.max(need.gpus.devices())), ..usual.with(need) };
+        let Some(node) = self.whole_node().filter(|_| !self.is_whole_node_refused) else { return size };
+        // Memory is asked for by the job, so it takes asking for all of a node's CPUs to have memory for them.
+        PilotSize { cpus: cpus_within(node.memory, size.memory_a_cpu, node.cpus).max(size.cpus), ..size }
+    }
+
+    fn whole_node(&self) -> Option<NodeSize> {
+        self.survey.as_ref()?.whole_node
     }
 
     /// One more job, if there will still be work for it when it starts, or if no job can hold the largest task.
     fn wanted_job(&self, demand: PilotDemand, limit: u32, now: Seconds) -> Option<PilotSize> {
         let PilotDemand { backlog, wait, .. } = demand;
-        let room = limit.saturating_sub(self.jobs.values().map(|job| job.size().cpus).sum());
-        if backlog.is_empty() || room < backlog.largest.cpus.max(1) || self.jobs.len() >= self.queue.jobs as usize {
+        let least_charge = self.whole_node().map_or(1, |node| node.cpus.min(limit).max(1));
+        let room = limit.saturating_sub(self.jobs.values().map(|job| job.charged_cpus().max(least_charge)).sum());
+        if backlog.is_empty()
+            || room < backlog.largest.cpus.max(least_charge)
+            || self.jobs.len() >= self.queue.jobs as usize
+        {
             return None;
         }
         let unserved = backlog.slots - f64::from(self.jobs.values().map(PilotJob::free_cpus).sum::<u32>());
@@ -353,6 +371,8 @@ impl PilotPool {
     /// A place in the queue is hard to get back, so waiting jobs are given up only once there has long been no task for them.
     fn dismiss_unwanted_jobs(&mut self, demand: PilotDemand, limit: u32, now: Seconds) {
         let PilotDemand { backlog, mut in_transit, wait } = demand;
+        let running = self.jobs.values().filter(|job| job.speed().is_some());
+        let is_full = running.map(PilotJob::charged_cpus).sum::<u32>() >= limit;
         let mut queued_cpus = 0.0;
         let mut surplus = Vec::new();
         let mut unwanted = Vec::new();
@@ -363,6 +383,9 @@ impl PilotPool {
             // A job that cannot hold what waits takes the place of one that could.
             let is_in_the_way = !backlog.is_empty() && !job.can_hold(backlog.largest, now);
             if limit == 0 || idle.is_some_and(|idle| idle > self.queue.idle || is_in_the_way && idle > HANDOVER) {
+                unwanted.push(number);
+            } else if is_full && job.waiting().is_some() {
+                // Running jobs were given more than they asked for.
                 unwanted.push(number);
             } else if job.waiting().is_some() {
                 if queued_cpus >= backlog.slots {
@@ -415,6 +438,9 @@ impl PilotPool {
 
     /// If jobs are refused for having grown, the tasks that made them grow are given up, and not the host.
     fn note_refusal(&mut self, size: PilotSize, error: String, now: Seconds) {
+        if self.whole_node().is_some() && !std::mem::replace(&mut self.is_whole_node_refused, true) {
+            return;
+        }
         self.backoff.note_failure(error.clone(), now);
         let is_long = size.time > self.queue.usual_walltime();
         if self.backoff.has_given_up(now)

@@ -297,3 +297,33 @@ fn a_waiting_job_is_given_up_only_for_a_reason_that_stays() {
     assert!(!is_given_up(&[blocked(10.0), blocked(200.0)]));
     assert!(is_given_up(&[blocked(10.0), blocked(400.0)]));
 }
+
+#[test]
+fn a_job_asks_for_a_whole_node_unless_that_is_refused() {
+    let mut site = Site::new(crate::examples::batch_queue());
+    let mut survey = SiteSurvey::default();
+    survey.whole_node = Some(NodeSize { cpus: 4, memory: Bytes(8 << 30) });
+    site.pool.set_survey(survey);
+    let cpus = |site: &Site, gigabytes: u64| {
+        site.pool.job_for(PilotSize { memory_a_cpu: Bytes(gigabytes << 30), ..PilotSize::default() }).cpus
+    };
+    assert_eq!([cpus(&site, 0), cpus(&site, 3)], [4, 2]);
+    site.refusal = Some("too wide".into());
+    site.work(tasks(900, 50.0), 1);
+    site.refusal = None;
+    // A second node would be more than the host's six CPUs.
+    assert_eq!((cpus(&site, 0), site.work(tasks(900, 50.0), 9)), (1, 1));
+}
+
+#[test]
+fn a_job_uses_the_cpus_that_it_was_given_and_has_memory_for() {
+    // Gives the CPUs in use, and the jobs that stay of the six that were asked for.
+    let given = |cpus, gigabytes: u64| {
+        let mut site = Site::new(BatchQueue { memory: Some(Bytes(1 << 30)), ..crate::examples::batch_queue() });
+        assert_eq!(site.work(tasks(900, 50.0), 5), 6);
+        let grant = JobGrant { cpus: Some(cpus), memory: Some(Bytes(gigabytes << 30)) };
+        site.pool.handle_message(1, FromPilot::Hello { speed: 1.0, grant }, site.now);
+        (site.pool.take_status(site.now).cpus, site.work(tasks(900, 50.0), 5))
+    };
+    assert_eq!([given(1, 1), given(8, 64), given(8, 3)], [(1, 6), (8, 1), (3, 1)]);
+}
