@@ -168,3 +168,28 @@ fn a_partition_of_whole_nodes_is_recognized() {
     assert_eq!(cpus("--exclusive", "p*|NO|64|8000|idle"), (Some(64), 1));
     assert_eq!(cpus("--exclusive", ""), (None, 0));
 }
+
+#[test]
+fn pbs_gets_one_select_with_the_users_wishes_or_none_where_it_is_forbidden() {
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0) };
+    let asked = |version: &str, refusal: &str, options| {
+        let qsub = format!(
+            "case \"$*\" in *select=*) [ -z '{refusal}' ] || {{ echo '{refusal}' >&2; return 1; }} esac; echo \"$@\""
+        );
+        let text = pbs::Pbs.submit(&JobRequest { queue: &queue_with(options), name: "glnabc", size });
+        let printed = run_with(&format!("qstat() {{ echo '{version}'; }}; qsub() {{ {qsub}; }}"), &text)?;
+        Ok(Vec::from_iter(printed.split(" -l ").skip(1).filter_map(|rest| rest.split([' ', '\n']).next())).join(" "))
+    };
+    let wishes = "-V -l select=2:ncpus=9:mem=1gb:model=$(a),place=excl";
+    assert_eq!(
+        asked("pbs_version", "", wishes).unwrap(),
+        "place=excl select=1:ncpus=4:mem=4096mb:model=$(a),walltime=00:01:00"
+    );
+    assert_eq!(
+        asked("Version: 6", "", "-lnodes=1:gpus=1:big").unwrap(),
+        "nodes=1:ppn=4:gpus=1:big,mem=4096mb,walltime=00:01:00"
+    );
+    let mixed = r#"qsub: "-lresource=" cannot be used with "select" or "place", resource is: ngpus"#;
+    assert_eq!(asked("pbs_version", mixed, "-V -l ngpus=1").unwrap(), "ngpus=1 ncpus=4,mem=4096mb,walltime=00:01:00");
+    assert_eq!(asked("pbs_version", "qsub: Unknown queue", ""), Err("qsub: Unknown queue".to_owned()));
+}
