@@ -18,7 +18,11 @@ const RENAME: &str =
     "#include <stdio.h>\nint gethostname(char *to, size_t size) { return snprintf(to, size, \"localhost\") < 0; }";
 
 /// Each node's name and resources.
-const NODES: [(&str, &str); 2] = [("node", "CPUs=64 RealMemory=100000"), ("small", "CPUs=3 RealMemory=8000")];
+const NODES: [(&str, &str); 3] = [
+    ("node", "CPUs=64 RealMemory=100000"),
+    ("small", "CPUs=3 RealMemory=8000"),
+    ("gpus", "CPUs=8 RealMemory=8000 Gres=gpu:3"),
+];
 
 static CLUSTER: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
 static PARTITIONS: AtomicUsize = AtomicUsize::new(0);
@@ -67,9 +71,12 @@ impl Cluster {
              JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherFrequency=task=0\nJobAcctGatherParams=OverMemoryKill\n\
              ReturnToService=2\nSlurmdParameters=config_overrides\nMessageTimeout=60\n\
              SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
-             {nodes}PartitionName=unused Nodes=ALL Default=YES\n"
+             GresTypes=gpu\n{nodes}PartitionName=unused Nodes=ALL Default=YES\n"
         );
         fs::write(&config, settings).unwrap();
+        // Slurm takes any device for a GPU.
+        let gpus = ["null", "zero", "full"].map(|device| format!("NodeName=gpus Name=gpu File=/dev/{device}\n"));
+        fs::write(format!("{root}/gres.conf"), gpus.concat()).unwrap();
         fs::write(format!("{root}/rename.c"), RENAME).unwrap();
         assert!(
             self.command("cc").args(["-shared", "-fPIC", "-o", "rename.so", "rename.c"]).status().unwrap().success()

@@ -16,6 +16,7 @@ pub(crate) fn batch_queue() -> BatchQueue {
         parallel_environment: None,
         options: Vec::new(),
         setup: None,
+        gpus: 0,
     }
 }
 

@@ -170,7 +170,10 @@ pub fn doctor(entries: &[HostRow]) -> String {
 
 fn batch_host(probe: &HostProbe, capacity: &Capacity, queue: &BatchQueue) -> String {
     let jobs = count(queue.jobs as usize, "pilot job");
-    let cpus = count(queue.cpus as usize, "CPU");
+    let mut cpus = count(queue.cpus as usize, "CPU");
+    if queue.gpus > 0 {
+        cpus += &format!(", {}", count(queue.gpus as usize, "GPU"));
+    }
     let lines = [
         format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
         format!("jobs     up to {jobs} of {cpus} and {}, with {} CPUs in all", queue.usual_walltime(), capacity.slots),

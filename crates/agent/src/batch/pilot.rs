@@ -13,7 +13,7 @@ use gleaner_model::{AttemptId, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use super::dialects::{JobGrant, SYSTEM};
+use super::dialects::{JobGrant, SYSTEM, job_gpus};
 use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, Mailbox, ToPilot};
 use crate::diagnostics::{self, warn_of, warn_on_error};
 use crate::platform::clock::uptime;
@@ -265,12 +265,31 @@ fn environment_in_this_job(setup: &SweepSetup) -> Result<TaskEnvironment, Remote
             variables.insert(name, value);
         }
     }
+    variables.remove(VISIBLE_GPUS);
+    variables.extend(job_gpus(&|name| env::var(name).ok()).map(|gpus| (VISIBLE_GPUS.into(), gpus)));
     TaskEnvironment::after_setup(&SweepSetup { environment: Some(variables), ..setup.clone() })
 }
 
 /// The variables of this process that are text.
 pub(super) fn text_variables() -> impl Iterator<Item = (String, String)> {
     env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
+/// Gives the task its part of the job's GPUs, which `listed` names. The login host grants them by their places in that list.
+fn name_gpus(order: &mut Order, listed: &str) -> Result<(), String> {
+    let granted = order.env.iter_mut().rfind(|(name, _)| name == VISIBLE_GPUS).filter(|_| order.gpus.is_some());
+    let Some((_, granted)) = granted else {
+        // GPUs that only the queue's `options` ask for are all its tasks'. Any value in the order comes later, and wins.
+        order.env.insert(0, (VISIBLE_GPUS.into(), listed.into()));
+        return Ok(());
+    };
+    let names = Vec::from_iter(listed.split(',').filter(|name| !name.is_empty()));
+    let own: Option<Vec<&str>> =
+        granted.split(',').map(|place| names.get(place.parse::<usize>().ok()?).copied()).collect();
+    *granted = own.map(|own| own.join(",")).ok_or_else(|| {
+        format!("the batch system names fewer GPUs (`{listed}`) than its pilot job asked for; have the host's `setup` set {VISIBLE_GPUS} to the job's")
+    })?;
+    Ok(())
 }
 
 fn run_in_job(
@@ -280,9 +299,10 @@ fn run_in_job(
     is_signalled: &AtomicBool,
 ) -> AttemptReport {
     let mut order = order.clone();
-    // The job's GPUs are its tasks', as the batch system has set them aside.
-    if let Ok(gpus) = env::var(VISIBLE_GPUS) {
-        order.env.insert(0, (VISIBLE_GPUS.into(), gpus));
+    let gpus = environment.variable(VISIBLE_GPUS).unwrap_or_default();
+    if let Err(reason) = name_gpus(&mut order, &gpus.to_string_lossy()) {
+        guests.remove(order.attempt, || ());
+        return AttemptReport::unstarted(Exit::Refused(reason));
     }
     for name in JOB_THREAD_LIMITS {
         if env::var_os(name).is_some() && environment.variable(name).is_none() {

@@ -173,6 +173,8 @@ impl AgentState {
 
     /// Sets the GPUs that attempts may be granted. The service hears if that is a change, or if it `must_hear`.
     pub(crate) fn set_open_gpus(&mut self, gpus: GpuSet, must_hear: bool) {
+        // The GPUs of pilot jobs have no owners, whatever is seen of the login host's own.
+        let gpus = if self.is_login_host() { self.config.gpus } else { gpus };
         let before = self.attempts.queue().gpus.open();
         self.attempts.set_open_gpus(gpus);
         let open = self.attempts.queue().gpus.open();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Seconds};
+use crate::{Bytes, Gpus, Seconds};
 
 /// Short jobs are let in soonest, and most queues allow this much.
 const USUAL_WALLTIME: Seconds = Seconds::HOUR;
@@ -46,6 +46,13 @@ pub struct BatchQueue {
     pub options: Vec<String>,
     /// Shell text that makes the system's commands work on the login host.
     pub setup: Option<String>,
+    /// The GPUs of one job. It is left out if zero, as a queue's JSON is part of what identifies its host.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub gpus: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl BatchQueue {
@@ -58,18 +65,21 @@ impl BatchQueue {
     }
 }
 
-/// The CPUs, memory and time that a task needs, or that a pilot job has.
+/// The CPUs, memory, GPUs and time that a task needs, or that a pilot job has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PilotSize {
     pub cpus: u32,
     /// The memory for each CPU, or zero if none was stated.
     pub memory_a_cpu: Bytes,
     pub time: Seconds,
+    /// A job has whole ones.
+    #[serde(default)]
+    pub gpus: Gpus,
 }
 
 impl PilotSize {
-    pub fn of_task(slots: u32, memory: Bytes, time: Seconds) -> Self {
-        Self { cpus: slots, memory_a_cpu: Bytes(memory.0 / u64::from(slots.max(1))), time }
+    pub fn of_task(slots: u32, memory: Bytes, gpus: Gpus, time: Seconds) -> Self {
+        Self { cpus: slots, memory_a_cpu: Bytes(memory.0 / u64::from(slots.max(1))), time, gpus }
     }
 
     pub fn holds(self, other: Self) -> bool {
@@ -82,6 +92,7 @@ impl PilotSize {
             cpus: self.cpus.max(other.cpus),
             memory_a_cpu: self.memory_a_cpu.max(other.memory_a_cpu),
             time: self.time.max(other.time),
+            gpus: self.gpus.max(other.gpus),
         }
     }
 }
@@ -95,18 +106,31 @@ pub struct BatchBacklog {
     pub work: Seconds,
     pub has_unknown_costs: bool,
     pub largest: PilotSize,
+    /// The thousandths of a GPU that the tasks need for each slot, on average.
+    #[serde(default)]
+    pub gpus_a_slot: f64,
 }
 
 impl BatchBacklog {
     /// The backlog of `count` tasks that each need `size` to start, and should take `time`.
     pub fn of(count: f64, size: PilotSize, time: Option<Seconds>) -> Self {
         let slots = count * f64::from(size.cpus);
-        Self { slots, work: time.unwrap_or_default() * slots, has_unknown_costs: time.is_none(), largest: size }
+        let gpus_a_slot = f64::from(size.gpus.0) / f64::from(size.cpus.max(1));
+        Self {
+            slots,
+            gpus_a_slot,
+            work: time.unwrap_or_default() * slots,
+            has_unknown_costs: time.is_none(),
+            largest: size,
+        }
     }
 
     pub fn and(self, other: Self) -> Self {
+        let slots = self.slots + other.slots;
+        let gpus = self.gpus_a_slot * self.slots + other.gpus_a_slot * other.slots;
         Self {
-            slots: self.slots + other.slots,
+            slots,
+            gpus_a_slot: if slots > 0.0 { gpus / slots } else { 0.0 },
             work: self.work + other.work,
             has_unknown_costs: self.has_unknown_costs || other.has_unknown_costs,
             largest: self.largest.with(other.largest),
@@ -122,6 +146,12 @@ impl BatchBacklog {
     pub fn less(self, slots: u32) -> Self {
         let left = self.slots - f64::from(slots);
         if left > 0.0 { Self { slots: left, work: self.work * (left / self.slots), ..self } } else { Self::default() }
+    }
+
+    /// How many of these CPUs the tasks could use, with only these GPUs beside them.
+    pub fn slots_filled(&self, cpus: u32, gpus: Gpus) -> f64 {
+        let cpus = f64::from(cpus);
+        if self.gpus_a_slot > 0.0 { cpus.min(f64::from(gpus.0) / self.gpus_a_slot) } else { cpus }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -73,11 +73,13 @@ impl Attributes {
     /// A host's attributes. What was declared wins over what was `found`. Without contact, the rest is unknown.
     pub fn of(host: &Host, found: Option<(&Machine, &Platform)>) -> Self {
         let (machine, platform) = found.unzip();
-        let detected = platform.map_or(&[][..], |platform| &platform.gpus);
+        // A login host's own GPUs say nothing of those that its jobs get.
+        let with_gpus = platform.filter(|_| host.batch.is_none());
+        let detected = with_gpus.map_or(&[][..], |platform| &platform.gpus);
         // Where none is found, the host is taken to have as many as it declares, under any indexes.
         let present = if detected.is_empty() { GpuSet::ALL } else { detected.iter().map(|gpu| gpu.index).collect() };
         let gpus_unlimited = host.gpus.unwrap_or(detected.len() as u32).min(present.count());
-        let lists = platform.into_iter().flat_map(|platform| &platform.gpu_lists);
+        let lists = with_gpus.into_iter().flat_map(|platform| &platform.gpu_lists);
         let allowed = lists.fold(present, |allowed, list| allowed & GpuSet::named_by(list, detected));
         let gpus = GpuSet::from_iter(allowed.indexes().take(gpus_unlimited as usize));
         let usable = || detected.iter().filter(|gpu| gpus.contains(gpu.index));

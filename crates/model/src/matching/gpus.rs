@@ -17,6 +17,10 @@ impl Gpus {
     /// The most GPUs that one host can have.
     pub const MOST: u32 = u64::BITS;
 
+    pub fn whole(devices: u32) -> Self {
+        Self(devices.saturating_mul(Self::ONE.0))
+    }
+
     /// How many devices this amount is spread over.
     pub fn devices(self) -> u32 {
         self.0.div_ceil(Self::ONE.0)

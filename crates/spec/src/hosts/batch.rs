@@ -1,7 +1,8 @@
 //! `<slurm>`, `<condor>`, `<sge>` and `<pbs>`.
 
-use gleaner_model::{BatchQueue, BatchSystem, Seconds};
+use gleaner_model::{BatchQueue, BatchSystem, Gpus, Seconds};
 
+use super::declarations;
 use crate::xml::Element;
 use crate::xml::reader::Reader;
 use crate::{Problem, quantity};
@@ -35,13 +36,19 @@ pub(super) fn read(host: &Element, total: Option<u32>, reader: &mut Reader) -> O
         let problem = format!("`{}` has no effect, as a batch job has no owner to make way for", attribute.name);
         reader.problems.warn(attribute.position.problem(problem).suggest("remove it from this host"));
     }
-    if let Some(attribute) = host.attribute("gpus") {
-        let problem = attribute.position.problem("gleaner does not grant the GPUs of batch jobs");
-        reader.problems.error(problem.suggest("have each job ask for one in `options`, and give its tasks no `gpus`"));
-    }
     let scope = &[element];
     let cpus = reader.optional(scope, "cpus", quantity::cpus);
     let jobs = reader.optional(scope, "jobs", job_count);
+    let total_gpus = reader.optional(&[host], "gpus", declarations::gpus);
+    let gpus = reader.optional(scope, "gpus", declarations::gpus).unwrap_or(total_gpus.map_or(0, |_| 1));
+    let gpus = gpus.min(total_gpus.unwrap_or(gpus));
+    // Every job has GPUs, so the host's GPUs limit its jobs, and each GPU needs a CPU to be of use.
+    let most_jobs = total_gpus.unwrap_or(Gpus::MOST).checked_div(gpus);
+    let jobs = match most_jobs {
+        Some(most) => Some(jobs.or(total_gpus.map(|_| most)).unwrap_or(USUAL_JOBS).min(most)),
+        None => jobs,
+    };
+    let cpus = cpus.or(most_jobs.map(|_| gpus.max(total.zip(jobs).map_or(0, |(total, jobs)| total / jobs))));
     let total = total.unwrap_or_else(|| cpus.unwrap_or(1).saturating_mul(jobs.unwrap_or(USUAL_JOBS)).min(1 << 16));
     let cpus = cpus.unwrap_or_else(|| total.div_ceil(jobs.unwrap_or(MOST_JOBS_UNASKED))).min(total);
     let jobs = jobs.unwrap_or_else(|| total.div_ceil(cpus));
@@ -57,6 +64,7 @@ pub(super) fn read(host: &Element, total: Option<u32>, reader: &mut Reader) -> O
         idle: reader.optional(scope, "idle", quantity::positive_duration).unwrap_or(USUAL_IDLE),
         parallel_environment: reader.optional(scope, "pe", word),
         options,
+        gpus,
         setup: reader.optional(scope, "setup", quantity::text).filter(|setup| !setup.trim().is_empty()),
     };
     Some((queue, total.min(cpus.saturating_mul(jobs))))

@@ -158,10 +158,10 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         batch,
         ..Host::default()
     };
-    if host.batch.is_some() {
-        // A batch job has no owner to make way for, and its GPUs are not gleaner's to grant.
+    if let Some(queue) = &host.batch {
+        // A batch job has no owner to make way for.
         host.hours = None;
-        host.gpus = None;
+        host.gpus = (queue.gpus > 0).then(|| queue.gpus * queue.jobs);
     }
     host.name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
     Some(host)

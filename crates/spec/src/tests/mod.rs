@@ -332,6 +332,18 @@ fn a_batch_host_divides_its_cpus_among_jobs() {
     assert_eq!(shape("cpus='40'", "jobs='3'"), (40, 3, 14, None));
     assert_eq!(shape("cpus='40'", "jobs='2' cpus='4'"), (8, 2, 4, None));
 
+    let with_gpus = |host: &str, queue: &str| {
+        let xml = format!("<compute gpus='3'><host id='hpc' {host}><slurm {queue}/></host></compute>");
+        let host = load(&xml, &[], &CommandLine::default()).unwrap().hosts.remove(0);
+        let queue = host.batch.unwrap();
+        assert_eq!(serde_json::json!(queue).get("gpus").is_some(), queue.gpus > 0);
+        (host.gpus, queue.jobs, queue.cpus, queue.gpus)
+    };
+    assert_eq!([with_gpus("", ""), with_gpus("gpus='0'", "gpus='2'")], [(None, 10, 1, 0); 2]);
+    assert_eq!(with_gpus("gpus='4' cpus='32'", ""), (Some(4), 4, 8, 1));
+    assert_eq!(with_gpus("", "gpus='2'"), (Some(20), 10, 2, 2));
+    assert_eq!(with_gpus("", "gpus='8' jobs='100'"), (Some(64), 8, 8, 8));
+
     let wrong = errors("<compute><host id='a'><pbs queue='a;b' walltime='30:00'/><condor queue='q'/></host></compute>");
     for said in ["not a plain name", "04:00:00", "second batch queue", "<condor> has no attribute `queue`"] {
         assert!(wrong.iter().any(|error| error.contains(said)), "{said}: {wrong:?}");

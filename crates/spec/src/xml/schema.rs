@@ -6,7 +6,7 @@ use crate::tasks::form;
 
 const HOST: &str = "disk cpus processors cores speed memory setup available timezone reserve lease agent gpus accepts";
 const SSH_OPTIONS: &str = "account port config";
-const BATCH: &str = "account walltime cpus memory jobs idle options setup";
+const BATCH: &str = "account walltime cpus gpus memory jobs idle options setup";
 
 /// The elements that take a task's attributes: the task itself, and those that give it defaults.
 const TASK_SCOPES: [&str; 3] = ["task", "sweep", "tasks"];

@@ -22,6 +22,7 @@ fn condor_submit(request: &JobRequest, mode: &str) -> String {
         queue.account.as_ref().map(|account| format!("accounting_group = {account}")),
         request.megabytes(size.cpus).map(|megabytes| format!("request_memory = {megabytes}M")),
         Some(format!("request_cpus = {}", size.cpus)),
+        request.gpus().map(|gpus| format!("request_gpus = {gpus}")),
         Some(format!("batch_name = {name}")),
         Some(format!("executable = {SCRIPT}")),
         Some("queue".into()),

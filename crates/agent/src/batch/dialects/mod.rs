@@ -6,10 +6,11 @@ mod pbs;
 mod sge;
 mod slurm;
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, fs};
 
 use gleaner_model::{BatchQueue, BatchSystem, Bytes, PilotSize};
+use gleaner_protocol::VISIBLE_GPUS;
 use gleaner_protocol::shell::call;
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +90,20 @@ impl JobGrant {
     pub(super) fn read(system: BatchSystem, variable: Variables) -> Self {
         dialect(system).grant(variable)
     }
+}
+
+/// A job's GPUs as `CUDA_VISIBLE_DEVICES` lists them. Grid Engine and Torque leave that variable to the job, and name them
+/// as in `gpu0 gpu1`, or in a file with lines such as `node7-gpu0`.
+pub(super) fn job_gpus(variable: Variables) -> Option<String> {
+    variable(VISIBLE_GPUS).or_else(|| {
+        let from_file = || fs::read_to_string(variable("PBS_GPUFILE")?).ok();
+        let names = variable("SGE_HGR_gpu").or_else(|| variable("SGE_HGR_gpu_card")).or_else(from_file)?;
+        let ids = names.split_whitespace().map(|name| match name.starts_with("GPU-") || name.starts_with("MIG-") {
+            true => name,
+            false => name.rsplit(|letter: char| !letter.is_ascii_digit()).next().unwrap_or_default(),
+        });
+        Some(Vec::from_iter(ids).join(","))
+    })
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -246,6 +261,11 @@ impl JobRequest<'_> {
     /// The memory to ask for so many CPUs, unless nothing is known of memory.
     fn megabytes(&self, cpus: u32) -> Option<u64> {
         Some(self.size.memory_a_cpu.0.saturating_mul(cpus.into()).div_ceil(1 << 20)).filter(|&size| size > 0)
+    }
+
+    /// The GPUs to ask for, if any.
+    fn gpus(&self) -> Option<u32> {
+        Some(self.size.gpus.devices()).filter(|&count| count > 0)
     }
 
     /// The job's wall time as `hours:minutes:seconds`.

@@ -19,6 +19,7 @@ impl<'a> UserOptions<'a> {
         let is_decided = |part: &str| {
             number(part).is_some()
                 || ["ncpus=", "ppn="].iter().any(|name| part.starts_with(name))
+                || ["ngpus=", "gpus="].iter().any(|name| part.starts_with(name)) && request.gpus().is_some()
                 || part.starts_with("mem=") && request.megabytes(1).is_some()
         };
         let mut options = Self { chunk: Vec::new(), others: Vec::new() };
@@ -62,10 +63,13 @@ impl Dialect for Pbs {
         let UserOptions { chunk, others } = UserOptions::of(request);
         let cpus = request.size.cpus;
         let memory = |joint| request.megabytes(cpus).map(|size| format!("{joint}mem={size}mb")).unwrap_or_default();
+        let gpus = |name| request.gpus().map(|count| format!("{name}={count}")).unwrap_or_default();
         let wishes = |joint: char| String::from_iter(chunk.iter().map(|part| format!("{joint}{part}")));
-        let select = qsub(request, &others, &format!("select=1:ncpus={cpus}{}{}", memory(':'), wishes(':')));
-        let job_wide = qsub(request, &others, &format!("ncpus={cpus}{}{}", memory(','), wishes(',')));
-        let nodes = qsub(request, &others, &format!("nodes=1:ppn={cpus}{}{}", wishes(':'), memory(',')));
+        let select =
+            qsub(request, &others, &format!("select=1:ncpus={cpus}{}{}{}", gpus(":ngpus"), memory(':'), wishes(':')));
+        let job_wide = qsub(request, &others, &format!("ncpus={cpus}{}{}{}", gpus(",ngpus"), memory(','), wishes(',')));
+        let nodes =
+            qsub(request, &others, &format!("nodes=1:ppn={cpus}{}{}{}", gpus(":gpus"), wishes(':'), memory(',')));
         format!(
             "case $(qstat --version 2>&1) in *pbs_version*) ;; *) {nodes}; exit ;; esac\n\
              said=$({select} 2>&1); code=$?; echo \"$said\"\n\

@@ -17,6 +17,11 @@ pub(super) struct GridEngine;
 fn qsub(request: &JobRequest, mode: &str) -> String {
     let JobRequest { queue, name, size } = request;
     let environment = queue.parallel_environment.as_deref().or((size.cpus > 1).then_some(USUAL_PARALLEL_ENVIRONMENT));
+    // Sites have many names for the resource. One in the user's options is the site's.
+    let resources = queue.options.iter().flat_map(|option| option.split(','));
+    let is_named = resources
+        .filter_map(|it| it.split_once('='))
+        .any(|(name, count)| name.contains("gpu") && number(count).is_some());
     let own = [
         Some(format!(
             "{mode} -cwd -b n -S /bin/sh -r n -notify -j y -o {LOG} -N {name} -l h_rt={}",
@@ -25,6 +30,7 @@ fn qsub(request: &JobRequest, mode: &str) -> String {
         queue.name.as_ref().map(|name| format!("-q {name}")),
         queue.account.as_ref().map(|account| format!("-A {account}")),
         environment.map(|environment| format!("-pe {environment} {}", size.cpus)),
+        request.gpus().filter(|_| !is_named).map(|gpus| format!("-l gpu={gpus}")),
         request.megabytes(1).map(|megabytes| format!("-l mem_free={megabytes}M")),
     ];
     let limits = request.megabytes(1).zip(request.megabytes(size.cpus)).map(|(slot, job)| {

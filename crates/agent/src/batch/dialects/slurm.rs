@@ -58,6 +58,25 @@ fn memory_option(request: &JobRequest) -> Option<String> {
     (!is_enough).then(|| format!("{name}={needed}M"))
 }
 
+/// Asks for the job's GPUs in the user's way, with the type and the other resources that the user's option names.
+fn gpu_option(request: &JobRequest) -> Option<String> {
+    let count = request.gpus()?;
+    let counted = |given: &str| {
+        let names = given.split(':').filter(|part| number(part).is_none());
+        String::from_iter(names.map(|name| format!("{name}:"))) + &count.to_string()
+    };
+    for names in [&["--gpus", "-G"][..], &["--gpus-per-node"], &["--gpus-per-task"]] {
+        if let Some(given) = option(request.queue, names) {
+            return Some(format!("{}={}", names[0], counted(given)));
+        }
+    }
+    let given = option(request.queue, &["--gres"]).into_iter().flat_map(|list| list.split(','));
+    let (gpus, mut resources): (Vec<_>, Vec<_>) = given.partition(|resource| resource.split(':').next() == Some("gpu"));
+    let gpus = counted(gpus.first().unwrap_or(&"gpu"));
+    resources.push(&gpus);
+    Some(format!("--gres={}", resources.join(",")))
+}
+
 /// Text that sets `$clusters` to those that `sbatch` submits to, or to nothing for this one. The other commands do not
 /// read `sbatch`'s variable.
 fn set_clusters(queue: &BatchQueue) -> String {
@@ -81,6 +100,7 @@ fn sbatch(request: &JobRequest, mode: &str) -> String {
         queue.name.as_ref().map(|name| format!("--partition={name}")),
         queue.account.as_ref().map(|account| format!("--account={account}")),
         memory_option(request),
+        gpu_option(request),
         Some(format!("--cpus-per-task={}", size.cpus)),
         Some(format!("--time={}", request.walltime())),
         Some(format!("--job-name={name}")),

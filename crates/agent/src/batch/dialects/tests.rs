@@ -1,4 +1,4 @@
-use gleaner_model::{Bytes, Seconds};
+use gleaner_model::{Bytes, Gpus, Seconds};
 
 use super::*;
 
@@ -39,7 +39,7 @@ fn each_kind_of_pbs_is_asked_in_its_own_way() {
         let queue = BatchQueue { system: BatchSystem::Pbs, ..crate::examples::batch_queue() };
         let (client, size) = (
             BatchClient::new(queue, folder.path()),
-            PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(90_061.0) },
+            PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(90_061.0), ..PilotSize::default() },
         );
         client.run(&format!("{setup}; {}", pbs::Pbs.submit(&client.request(size))), folder.path()).unwrap()
     };
@@ -84,7 +84,7 @@ fn a_kill_is_explained_by_the_systems_account() {
 #[test]
 fn grid_engine_is_asked_for_the_memory_that_the_site_counts() {
     let queue = crate::examples::batch_queue();
-    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0) };
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0), ..PilotSize::default() };
     let asked = |complex: &str| {
         let stand_ins = format!("qconf() {{ echo 'h_vmem h_vmem MEMORY <= {complex} 0'; }}; qsub() {{ echo \"$@\"; }}");
         let words = run_with(&stand_ins, &sge::GridEngine.submit(&JobRequest { queue: &queue, name: "glnabc", size }));
@@ -119,7 +119,7 @@ fn slurms_reasons_are_sorted_by_whether_they_clear() {
 
 #[test]
 fn slurm_is_asked_for_memory_in_the_users_way_and_never_for_less() {
-    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0) };
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0), ..PilotSize::default() };
     let asked = |options| {
         let text = slurm::Slurm.submit(&JobRequest { queue: &queue_with(options), name: "glnabc", size });
         Vec::from_iter(text.split('\'').filter(|word| word.starts_with("--mem"))).join(" ")
@@ -171,7 +171,7 @@ fn a_partition_of_whole_nodes_is_recognized() {
 
 #[test]
 fn pbs_gets_one_select_with_the_users_wishes_or_none_where_it_is_forbidden() {
-    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0) };
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(60.0), ..PilotSize::default() };
     let asked = |version: &str, refusal: &str, options| {
         let qsub = format!(
             "case \"$*\" in *select=*) [ -z '{refusal}' ] || {{ echo '{refusal}' >&2; return 1; }} esac; echo \"$@\""
@@ -192,4 +192,31 @@ fn pbs_gets_one_select_with_the_users_wishes_or_none_where_it_is_forbidden() {
     let mixed = r#"qsub: "-lresource=" cannot be used with "select" or "place", resource is: ngpus"#;
     assert_eq!(asked("pbs_version", mixed, "-V -l ngpus=1").unwrap(), "ngpus=1 ncpus=4,mem=4096mb,walltime=00:01:00");
     assert_eq!(asked("pbs_version", "qsub: Unknown queue", ""), Err("qsub: Unknown queue".to_owned()));
+}
+
+#[test]
+fn each_system_is_asked_for_gpus_and_names_them_in_its_own_way() {
+    let size = PilotSize { cpus: 1, gpus: Gpus::whole(2), ..PilotSize::default() };
+    let asks = |system, options, words: &str| {
+        let text = dialect(system).submit(&JobRequest { queue: &queue_with(options), name: "glnabc", size });
+        text.contains(words)
+    };
+    assert!(asks(BatchSystem::Slurm, "", "'--gres=gpu:2'"));
+    assert!(asks(BatchSystem::Slurm, "--gres=gpu:a100:1,tmp:5G", "'--gres=tmp:5G,gpu:a100:2'"));
+    assert!(asks(BatchSystem::Slurm, "-G a100:1", "'--gpus=a100:2'"));
+    assert!(asks(BatchSystem::Condor, "", "'request_gpus = 2'"));
+    assert!(
+        asks(BatchSystem::Sge, "-l gpu_type=a100", "'gpu=2'") && !asks(BatchSystem::Sge, "-l gpu_card=2", "'gpu=2'")
+    );
+    assert!(
+        asks(BatchSystem::Pbs, "-l select=1:ngpus=1", "select=1:ncpus=1:ngpus=2,")
+            && asks(BatchSystem::Pbs, "", "ppn=1:gpus=2,")
+    );
+
+    let named = |set: &str, value: &str| job_gpus(&|name| (name == set).then(|| value.into()));
+    assert_eq!(named("SGE_HGR_gpu", "gpu1 3 GPU-8f3a").unwrap(), "1,3,GPU-8f3a");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "node7-gpu0\nnode7-gpu12\n").unwrap();
+    assert_eq!(named("PBS_GPUFILE", file.path().to_str().unwrap()).unwrap(), "0,12");
+    assert_eq!(named("PATH", "/bin"), None);
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, Bytes, PilotSize, Seconds, SweepId, usable_walltime};
+use gleaner_model::{
+    AttemptId, Bytes, GpuAllocator, GpuGrant, GpuSet, Gpus, PilotSize, Seconds, SweepId, usable_walltime,
+};
 use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup};
 
 use super::EndedAttempt;
@@ -40,6 +42,9 @@ pub(super) struct PilotJob {
     stage: Stage,
     /// The attempts that the job runs, with when each began.
     attempts: BTreeMap<AttemptId, (Arc<Order>, Seconds)>,
+    /// The job's GPUs, numbered from 0 in the order in which its system names them, and what each attempt has of them.
+    gpus: GpuAllocator,
+    gpu_grants: BTreeMap<AttemptId, GpuGrant>,
     outbox: Vec<ToPilot>,
     /// The sweeps that the pilot has been told of.
     sweeps: BTreeSet<SweepId>,
@@ -99,6 +104,8 @@ impl PilotJob {
             charged_cpus: size.cpus,
             stage: Stage::Queued { since, reason: None },
             attempts: BTreeMap::new(),
+            gpus: GpuAllocator::of(GpuSet::from_iter(0..size.gpus.devices())),
+            gpu_grants: BTreeMap::new(),
             outbox: Vec::new(),
             sweeps: BTreeSet::new(),
             is_proven: false,
@@ -200,6 +207,15 @@ impl PilotJob {
         let taken = self.attempts.values().map(|(order, _)| order.slots).sum();
         let is_open = self.running().is_some() && (!self.is_exclusive || self.attempts.is_empty());
         if is_open { self.size.cpus.saturating_sub(taken) } else { 0 }
+    }
+
+    pub(super) fn free_gpus(&self) -> Gpus {
+        let taken = self.attempts.values().filter_map(|(order, _)| order.gpus).map(|gpus| gpus.0).sum();
+        Gpus(self.size.gpus.0.saturating_sub(taken))
+    }
+
+    pub(super) fn has_free(&self, gpus: Gpus) -> bool {
+        self.gpus.has(gpus, GpuSet::ALL)
     }
 
     /// Whether the job could run such a task, once it has started and enough of its CPUs are free.
@@ -335,7 +351,11 @@ impl PilotJob {
             running.is_fresh = false;
         }
         self.attempts.insert(order.attempt, (order.clone(), now));
-        self.outbox.push(ToPilot::Start(order));
+        // An empty grant keeps a task that needs no GPU from those of the others.
+        let grant =
+            self.gpus.take(order.gpus.unwrap_or_default(), GpuSet::ALL).filter(|_| self.size.gpus != Gpus::NONE);
+        self.gpu_grants.extend(grant.map(|grant| (order.attempt, grant)));
+        self.outbox.push(ToPilot::Start(order.granted(grant)));
     }
 
     /// Frees the attempt's CPUs. Gives its order, unless it had been given up already.
@@ -344,6 +364,9 @@ impl PilotJob {
             running.freed = now;
         }
         let (order, _) = self.attempts.remove(&attempt)?;
+        if let Some(grant) = self.gpu_grants.remove(&attempt) {
+            self.gpus.release(grant);
+        }
         self.is_proven = true;
         Some(order)
     }

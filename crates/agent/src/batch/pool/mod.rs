@@ -13,7 +13,7 @@ mod walltime;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, BatchQueue, PilotSize, Seconds, SweepId};
+use gleaner_model::{AttemptId, BatchQueue, Gpus, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
 use job::{HANDOVER, PilotJob, cpus_within};
 use kills::KillHistory;
@@ -245,7 +245,9 @@ impl PilotPool {
             }
             let need = self.need(order);
             let is_exclusive = self.kills.needs_whole_job(order);
-            let fitting = open.iter().filter(|(number, job)| !reserved.contains(number) && job.can_hold(need, now));
+            let fitting = open.iter().filter(|(number, job)| {
+                !reserved.contains(number) && job.can_hold(need, now) && job.has_free(need.gpus)
+            });
             // Filling the fullest job lets the others fall idle, and go.
             let ready = fitting
                 .clone()
@@ -344,28 +346,34 @@ impl PilotPool {
         {
             return None;
         }
-        let unserved = backlog.slots - f64::from(self.jobs.values().map(PilotJob::free_cpus).sum::<u32>());
-        let left = backlog.work - self.jobs.values().filter_map(|job| self.work_taken_on(job, wait, now)).sum();
+        let filled = |job: &PilotJob| backlog.slots_filled(job.size().cpus, job.size().gpus);
+        let free = self.jobs.values().map(|job| backlog.slots_filled(job.free_cpus(), job.free_gpus()));
+        let unserved = backlog.slots - free.sum::<f64>();
+        let left =
+            backlog.work - self.jobs.values().filter_map(|job| self.work_taken_on(job, filled(job), wait, now)).sum();
         let useful = if backlog.has_unknown_costs {
             unserved
         } else {
             unserved.min(backlog.slots * (left / backlog.work.max(Seconds(1e-9)))).min(left / WORTHWHILE)
         };
-        let coming: u32 = self.jobs.values().filter(|job| job.waiting().is_some()).map(|job| job.size().cpus).sum();
+        let coming: f64 = self.jobs.values().filter(|job| job.waiting().is_some()).map(filled).sum();
         let is_lacking = !self.jobs.values().any(|job| job.can_hold(backlog.largest, now));
         let size = self.job_for(backlog.largest);
-        (is_lacking || useful > f64::from(coming)).then_some(PilotSize { cpus: size.cpus.min(room), ..size })
+        let gpus = size.gpus.devices() + self.jobs.values().map(|job| job.size().gpus.devices()).sum::<u32>();
+        let has_room_for_gpus = gpus <= self.queue.gpus.saturating_mul(self.queue.jobs);
+        (has_room_for_gpus && (is_lacking || useful > coming))
+            .then_some(PilotSize { cpus: size.cpus.min(room), ..size })
     }
 
     /// The waiting work that the job will have taken on when a new one starts after `wait`, if it is running.
-    fn work_taken_on(&self, job: &PilotJob, wait: Seconds, now: Seconds) -> Option<Seconds> {
+    fn work_taken_on(&self, job: &PilotJob, slots: f64, wait: Seconds, now: Seconds) -> Option<Seconds> {
         let span = wait.min(job.time_left(now)?).max(Seconds::ZERO);
         let busy = job.attempts().map(|(order, began)| {
             let left = self.walltimes.expected(order).map_or(span, |expected| *began + expected - now);
             // A task that is overdue may go on for as long again.
             left.max(left * -1.0).min(span) * f64::from(order.slots)
         });
-        Some(span * f64::from(job.size().cpus) - busy.sum())
+        Some((span * slots - busy.sum()).max(Seconds::ZERO))
     }
 
     /// A place in the queue is hard to get back, so waiting jobs are given up only once there has long been no task for them.
@@ -391,7 +399,7 @@ impl PilotPool {
                 if queued_cpus >= backlog.slots {
                     surplus.push(number);
                 }
-                queued_cpus += f64::from(job.size().cpus);
+                queued_cpus += backlog.slots_filled(job.size().cpus, job.size().gpus);
             }
         }
         if surplus.is_empty() {

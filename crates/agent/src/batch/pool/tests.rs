@@ -1,6 +1,7 @@
 //! The pool in virtual time.
 
 use gleaner_model::{BatchBacklog, Bytes, EndReason};
+use gleaner_protocol::Exit;
 
 use super::*;
 use crate::batch::dialects::JobGrant;
@@ -326,4 +327,25 @@ fn a_job_uses_the_cpus_that_it_was_given_and_has_memory_for() {
         (site.pool.take_status(site.now).cpus, site.work(tasks(900, 50.0), 5))
     };
     assert_eq!([given(1, 1), given(8, 64), given(8, 3)], [(1, 6), (8, 1), (3, 1)]);
+}
+
+#[test]
+fn jobs_follow_the_gpus_that_tasks_need_and_hand_out_each_once() {
+    let queue = BatchQueue { cpus: 3, gpus: 1, jobs: 2, ..crate::examples::batch_queue() };
+    let jobs = |count, gpus| {
+        let size = PilotSize { cpus: 1, gpus: Gpus(gpus), ..PilotSize::default() };
+        Site::new(queue.clone()).work(BatchBacklog::of(count, size, None), 5)
+    };
+    assert_eq!([jobs(2.0, 500), jobs(2.0, 1000), jobs(9.0, 2000)], [1, 2, 1]);
+
+    let mut site = Site::with_one_job(queue);
+    let with_gpu = |number| Arc::new(Order { gpus: Some(Gpus::ONE), ..crate::examples::order(number) });
+    site.pool.start(1, with_gpu(1), site.now);
+    assert_eq!(site.next(&[with_gpu(2), order(3, None)], 0.0), Some((3, Ok(1))));
+    site.pool.handle_message(
+        1,
+        FromPilot::Ended(AttemptId(1), AttemptReport::unstarted(Exit::Code(0)).into()),
+        site.now,
+    );
+    assert_eq!(site.next(&[with_gpu(2), order(3, None)], 0.0), Some((2, Ok(1))));
 }

@@ -56,6 +56,7 @@ impl WalltimeEstimator {
         PilotSize::of_task(
             order.slots,
             order.memory,
+            order.gpus.unwrap_or_default(),
             self.allowed_for(time).max(self.need_after(self.overrun(order)).unwrap_or_default()),
         )
     }

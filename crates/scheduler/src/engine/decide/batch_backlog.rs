@@ -72,7 +72,7 @@ impl BacklogSurvey<'_> {
         let needs = &declared.demand(task).needs;
         let time = schedule.known_time(task, host);
         let at_a_stretch = time.filter(|_| !needs.may_move).unwrap_or_default();
-        let size = PilotSize::of_task(schedule.width(task, host), needs.memory, at_a_stretch);
+        let size = PilotSize::of_task(schedule.width(task, host), needs.memory, declared.gpus(task), at_a_stretch);
         Some(BatchBacklog::of(count, size, time))
     }
 }
