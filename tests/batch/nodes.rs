@@ -1,9 +1,11 @@
 //! What depends on the nodes: their state, their size and their number.
 
+use rustix::process::Signal;
+
 use super::{GATED, slurm, starts, tasks};
-use crate::counts;
 use crate::support::slurm::Partition;
 use crate::support::{Lab, wait_until};
+use crate::{counts, signal};
 
 #[test]
 fn a_job_waits_out_maintenance_and_uses_the_whole_node_that_it_is_given() {
@@ -40,4 +42,31 @@ fn a_job_hands_out_the_gpus_that_slurm_gives_it() {
     assert_eq!(given, ["[1]", "[2]", "[]"]);
     lab.write("open", "");
     assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [4, 0, 0, 0]);
+}
+
+#[test]
+fn a_sweep_with_files_spans_two_nodes_and_a_restart_of_the_service() {
+    let (partition, lab) = (Partition::new(&["Nodes=node,second", "MaxCPUsPerNode=1"]), Lab::new());
+    (1..=6).for_each(|x| lab.write(&format!("in/{x}"), &format!("word {x}\n")));
+    let gated = GATED.replace("${SLURM_JOB_ID:-none}", "$SLURMD_NODENAME");
+    let shell = format!("{gated}; mkdir -p loud; sed s/word/WORD/ in/{{x}} >loud/{{x}}");
+    let join = "<task id='join' shell='cat loud/*' input='loud/1 loud/6' stdout='joined'/></tasks>";
+    let tasks = tasks(&lab, 6, "input='in/{x}' output='loud/{x}'", &shell).replace("</tasks>", join);
+    lab.sweep(&format!("<compute>{}</compute>{tasks}", slurm(&partition, "jobs='2'")));
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("two tasks run", || starts(&lab).len() == 2);
+    let mut nodes = starts(&lab);
+    nodes.sort();
+    assert_eq!(nodes, ["node", "second"]);
+
+    signal(lab.service().unwrap(), Signal::KILL);
+    wait_until("a new service has adopted both", || {
+        let status = lab.run(&["status", "s"]);
+        status.code == 0 && status.exits(0)["hosts"][0]["running"] == 2
+    });
+    lab.write("open", "");
+    assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [7, 0, 0, 0]);
+    (1..=6).for_each(|x| assert_eq!(lab.read(&format!("loud/{x}")), format!("WORD {x}\n")));
+    assert_eq!((lab.read("joined").as_str(), starts(&lab).len()), ("WORD 1\nWORD 6\n", 6));
+    wait_until("the queue is empty", || partition.jobs("", "%i").is_empty());
 }
