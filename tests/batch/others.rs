@@ -84,6 +84,47 @@ fn exercise(system: &System) {
 
 #[test]
 #[ignore = "tests/batch-systems runs it"]
+fn htcondor_explains_a_job_that_cannot_match_and_a_task_gets_its_own_threads() {
+    for (attributes, said) in [("cpus='99'", "cpus=99"), ("options=\"'requirements = HasMoon'\"", "HasMoon")] {
+        let lab = Lab::new();
+        lab.sweep(&format!(
+            "<compute><host id='hpc'><condor jobs='1' {attributes}/></host></compute>{}",
+            tasks(&lab, 1, "", "true")
+        ));
+        let doctor = lab.printed(&["host", "doctor", "s.xml"]);
+        assert!(doctor.contains("no machine of the pool") && doctor.contains(said), "{doctor}");
+        lab.run(&["submit", "s.xml"]).exits(0);
+        wait_until("why says so", || lab.printed(&["why", "s"]).contains(said));
+        lab.run(&["cancel", "s"]).exits(0);
+        lab.run(&["wait", "s"]).exits(130);
+    }
+    let lab = Lab::new();
+    let tasks = tasks(
+        &lab,
+        1,
+        "",
+        r#"echo $OMP_NUM_THREADS $GOMAXPROCS; grep -E "^(Cpus|Memory) " "$_CONDOR_MACHINE_AD" | sort"#,
+    );
+    lab.sweep(&format!("<compute><host id='hpc'><condor jobs='1' cpus='3'/></host></compute>{tasks}"));
+    lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!(lab.read("out/1"), "1 1\nCpus = 3\nMemory = 3072\n1\n");
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
+fn grid_engine_says_that_it_killed_a_job_for_its_memory() {
+    let lab = Lab::new();
+    // `h_vmem` limits each process too, so it takes several to get the job killed.
+    let tasks = tasks(&lab, 1, "", "for _ in 1 2 3 4 5 6; do dd if=/dev/zero bs=300M count=1 | sleep 999 & done; wait");
+    let queue = "<sge jobs='1' memory='1G' options='-l h_vmem=1G'/>";
+    lab.sweep(&format!("<compute><host id='hpc'>{queue}</host></compute>{tasks}"));
+    assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(1)), [0, 0, 1, 0]);
+    let why = lab.printed(&["why", "s", "t1"]);
+    assert!(why.contains("ran out of memory") && why.contains("h_vmem limit"), "{why}");
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
 fn htcondor_runs_preempts_cancels_and_refuses() {
     exercise(&CONDOR);
 }

@@ -5,10 +5,15 @@ use std::fs;
 use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, Variables, from_megabytes, number};
+use super::{
+    Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, SiteSurvey, Variables, from_megabytes,
+    number,
+};
 
 /// The file in a job's folder to which HTCondor writes what becomes of the job.
 const EVENTS: &str = "events";
+/// The file to which a dry run writes the job as HTCondor would queue it.
+const JOB_AD: &str = "job.ad";
 /// The memory for each CPU where nothing says how much tasks need. HTCondor's own default is 128 MB for the whole job.
 const USUAL_MEGABYTES: u64 = 1024;
 
@@ -40,13 +45,63 @@ fn condor_submit(request: &JobRequest, mode: &str) -> String {
     format!("{} >job.sub && condor_submit {mode} job.sub", call("printf '%s\\n'", lines))
 }
 
+/// What the job asks for, if the survey lists machines and none has that much.
+fn too_large(request: &JobRequest, printed: &str) -> Option<String> {
+    let cpus = request.size.cpus;
+    let is_own = request.queue.options.iter().any(|line| line.to_lowercase().starts_with("request_memory"));
+    let megabytes = request.megabytes(cpus).unwrap_or(if is_own { 0 } else { USUAL_MEGABYTES * u64::from(cpus) });
+    let gpus = request.size.gpus.devices();
+    let suffices = |machine: &&str| {
+        let mut amounts = machine.split_whitespace().zip([cpus.into(), megabytes as f64, gpus.into()]);
+        amounts.all(|(has, needed)| has.parse().is_ok_and(|has: f64| has >= needed))
+    };
+    let machines = Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("machine ")));
+    (!machines.is_empty() && !machines.iter().any(suffices)).then(|| {
+        format!(
+            "has what a job asks for, which is cpus={cpus}, memory={megabytes}M and gpus={gpus}; give the queue less"
+        )
+    })
+}
+
+/// The condition at which HTCondor's analysis ends with no machine left. One on an amount shows only that they are busy.
+fn unmet_condition(printed: &str) -> Option<String> {
+    let mut steps = printed.lines().rev().filter(|line| line.starts_with('[')).filter_map(|line| {
+        let (label, rest) = line.split_once(' ')?;
+        let (matched, condition) = rest.trim().split_once(' ')?;
+        Some((label, matched, condition.trim()))
+    });
+    let (_, "0", last) = steps.next()? else { return None };
+    // A step can be made of earlier ones, as in `[0] || [1]`.
+    let condition = steps.fold(last.to_owned(), |condition, (label, _, text)| condition.replace(label, text));
+    let advice = if condition.contains("FileSystemDomain") {
+        "gleaner needs machines that share the login host's disk"
+    } else {
+        "see the queue's `options`"
+    };
+    (!condition.contains("Request")).then(|| format!("meets `{condition}`; {advice}"))
+}
+
 impl Dialect for Condor {
     fn submit(&self, request: &JobRequest) -> String {
         condor_submit(request, "-terse")
     }
 
     fn dry_run(&self, request: &JobRequest) -> String {
-        condor_submit(request, "-dry-run /dev/null")
+        condor_submit(request, &format!("-dry-run {JOB_AD}"))
+    }
+
+    fn survey(&self, _: &JobRequest) -> String {
+        format!(
+            "condor_q -jobads {JOB_AD} -better-analyze; condor_status -af '\"machine\"' TotalCpus TotalMemory 'TotalGPUs ?: 0'"
+        )
+    }
+
+    /// HTCondor takes a job that no machine matches, and says nothing. That is no refusal here either, as machines join
+    /// pools, and jobs flock to others.
+    fn read_survey(&self, request: &JobRequest, printed: &str, _: Option<&str>) -> SiteSurvey {
+        let obstacle = too_large(request, printed).or_else(|| unmet_condition(printed));
+        let obstacle = obstacle.map(|cause| format!("no machine of the pool {cause}"));
+        SiteSurvey { advice: Vec::from_iter(obstacle.clone()), obstacle, ..SiteSurvey::default() }
     }
 
     fn list(&self, _: &BatchQueue, name: &str) -> String {

@@ -69,6 +69,8 @@ pub(super) struct SiteSurvey {
     excuses_refusal: bool,
     /// The smallest node, if every job is given a whole one.
     pub(super) whole_node: Option<NodeSize>,
+    /// Why jobs will wait, where the system's listings will not say.
+    pub(super) obstacle: Option<String>,
     /// What the user should know of the queue, or should change.
     pub(super) advice: Vec<String>,
 }

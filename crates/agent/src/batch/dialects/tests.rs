@@ -220,3 +220,20 @@ fn each_system_is_asked_for_gpus_and_names_them_in_its_own_way() {
     assert_eq!(named("PBS_GPUFILE", file.path().to_str().unwrap()).unwrap(), "0,12");
     assert_eq!(named("PATH", "/bin"), None);
 }
+
+#[test]
+fn a_job_that_no_machine_of_a_pool_matches_is_explained() {
+    let obstacle = |cpus, last_step: &str| {
+        let request =
+            JobRequest { queue: &queue_with(""), name: "glnabc", size: PilotSize { cpus, ..PilotSize::default() } };
+        let printed = format!("[0]           1  TARGET.Arch == \"X86_64\"\n[7]  {last_step}\n\nmachine 8.0 24102 0\n");
+        condor::Condor.read_survey(&request, &printed, None).obstacle
+    };
+    assert!(obstacle(1, "0  HasSun\n[8]  0  [7] || HasMoon").unwrap().contains("`HasSun || HasMoon`"));
+    let busy = "0  TARGET.Cpus >= RequestCpus";
+    assert!(obstacle(9, busy).unwrap().contains("cpus=9, memory=9216M and gpus=0"));
+    assert_eq!([obstacle(8, busy), obstacle(8, "10  TARGET.HasAVX")], [None, None]);
+    assert!(
+        obstacle(8, "0  TARGET.FileSystemDomain == MY.FileSystemDomain").unwrap().ends_with("the login host's disk")
+    );
+}

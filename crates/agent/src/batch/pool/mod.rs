@@ -166,12 +166,14 @@ impl PilotPool {
         let speeds = Vec::from_iter(self.jobs.values().filter_map(PilotJob::speed));
         let waiting = Vec::from_iter(self.jobs.values().filter_map(PilotJob::waiting));
         let (since, reason) = waiting.first().copied().unwrap_or((now, None));
+        let obstacle = self.survey.as_ref().filter(|_| speeds.is_empty() && !waiting.is_empty());
+        let obstacle = obstacle.and_then(|survey| survey.obstacle.as_deref());
         PilotStatus {
             running: speeds.len() as u32,
             cpus: self.jobs.values().filter(|job| job.speed().is_some()).map(|job| job.size().cpus).sum(),
             queued: waiting.len() as u32,
             waited: now - since,
-            reason: reason.map(String::from),
+            reason: reason.or(obstacle).map(String::from),
             last_error: self.backoff.last_error.clone(),
             has_given_up: self.backoff.has_given_up(now) && self.jobs.is_empty(),
             speed: (!speeds.is_empty()).then(|| speeds.iter().sum::<f64>() / speeds.len() as f64),
