@@ -1,7 +1,7 @@
 //! The inside of a pilot job. It runs what it is sent at full priority, as the batch system has given it the CPUs.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -13,9 +13,11 @@ use gleaner_model::{AttemptId, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
+use super::dialects::{JobGrant, SYSTEM, job_gpus};
 use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, Mailbox, ToPilot};
 use crate::diagnostics::{self, warn_of, warn_on_error};
 use crate::platform::clock::uptime;
+use crate::platform::memory::OomKills;
 use crate::platform::{KILL_GRACE, SHUTDOWN_LAG, processes};
 use crate::run::{Guests, TaskEnvironment, run_attempt};
 
@@ -27,14 +29,30 @@ pub(super) const TIME_FOR_LAST_CHECKPOINTS: Seconds = Seconds(20.0);
 /// Variables that begin like this describe the job, so they replace the submitter's.
 const JOB_VARIABLES: [&str; 11] =
     ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
+/// HTCondor sets these to the whole job's CPUs, and PBS does so with the first. Each task gets its own CPUs instead.
+const JOB_THREAD_LIMITS: [&str; 12] = [
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "JULIA_NUM_THREADS",
+    "TF_NUM_THREADS",
+    "TF_LOOP_PARALLEL_ITERATIONS",
+    "GOMAXPROCS",
+    "PYTHON_CPU_COUNT",
+    "ROOT_MAX_THREADS",
+    "CUBACORES",
+];
 
-/// Why a pilot leaves, and so evicts its tasks.
+/// Why a pilot evicts its tasks. But for `OutOfMemory`, which takes one task, it then leaves.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LeaveReason {
     EndedBySystem,
     Dismissed,
     OutOfWalltime,
     LostContact,
+    OutOfMemory,
 }
 
 impl LeaveReason {
@@ -44,6 +62,7 @@ impl LeaveReason {
             Self::Dismissed => "its pilot job had to leave",
             Self::OutOfWalltime => "its pilot job ran out of wall time",
             Self::LostContact => "its pilot job lost touch with the login host",
+            Self::OutOfMemory => "its pilot job ran out of memory",
         }
     }
 
@@ -100,7 +119,10 @@ pub fn run_pilot_job(walltime: Seconds) -> io::Result<()> {
     processes::adopt_orphans();
 
     let mut pilot = Pilot::new(Mailbox::of_pilot(&folder), is_signalled);
-    let reason = pilot.serve(closing_time)?;
+    let system = serde_json::from_slice(&fs::read(folder.join(SYSTEM))?)?;
+    let grant = JobGrant::read(system, &|name| env::var(name).ok());
+    pilot.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed, grant }])?;
+    let reason = pilot.serve(closing_time);
     let grace = match reason {
         LeaveReason::OutOfWalltime => (walltime - usable_walltime(walltime)) * 0.8,
         // No agent is left to take a checkpoint, and the tasks are about to start elsewhere.
@@ -130,12 +152,11 @@ impl Pilot {
     }
 
     /// Runs what the login host sends, until there is a reason to leave.
-    fn serve(&mut self, closing_time: Seconds) -> io::Result<LeaveReason> {
-        self.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed }])?;
+    fn serve(&mut self, closing_time: Seconds) -> LeaveReason {
         loop {
             self.read_mail();
             if let Some(reason) = self.reason_to_leave(closing_time) {
-                return Ok(reason);
+                return reason;
             }
             self.write_mail(self.mailbox.time_until_poll());
         }
@@ -239,17 +260,36 @@ impl Pilot {
 /// Runs the sweep's `setup` with the submitter's variables and this job's.
 fn environment_in_this_job(setup: &SweepSetup) -> Result<TaskEnvironment, RemoteError> {
     let mut variables = setup.environment.clone().unwrap_or_default();
-    for (name, value) in text_variables() {
+    for (name, value) in text_variables().filter(|(name, _)| !JOB_THREAD_LIMITS.contains(&name.as_str())) {
         if !variables.contains_key(&name) || JOB_VARIABLES.iter().any(|start| name.starts_with(start)) {
             variables.insert(name, value);
         }
     }
+    variables.remove(VISIBLE_GPUS);
+    variables.extend(job_gpus(&|name| env::var(name).ok()).map(|gpus| (VISIBLE_GPUS.into(), gpus)));
     TaskEnvironment::after_setup(&SweepSetup { environment: Some(variables), ..setup.clone() })
 }
 
 /// The variables of this process that are text.
 pub(super) fn text_variables() -> impl Iterator<Item = (String, String)> {
     env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
+/// Gives the task its part of the job's GPUs, which `listed` names. The login host grants them by their places in that list.
+fn name_gpus(order: &mut Order, listed: &str) -> Result<(), String> {
+    let granted = order.env.iter_mut().rfind(|(name, _)| name == VISIBLE_GPUS).filter(|_| order.gpus.is_some());
+    let Some((_, granted)) = granted else {
+        // GPUs that only the queue's `options` ask for are all its tasks'. Any value in the order comes later, and wins.
+        order.env.insert(0, (VISIBLE_GPUS.into(), listed.into()));
+        return Ok(());
+    };
+    let names = Vec::from_iter(listed.split(',').filter(|name| !name.is_empty()));
+    let own: Option<Vec<&str>> =
+        granted.split(',').map(|place| names.get(place.parse::<usize>().ok()?).copied()).collect();
+    *granted = own.map(|own| own.join(",")).ok_or_else(|| {
+        format!("the batch system names fewer GPUs (`{listed}`) than its pilot job asked for; have the host's `setup` set {VISIBLE_GPUS} to the job's")
+    })?;
+    Ok(())
 }
 
 fn run_in_job(
@@ -259,10 +299,19 @@ fn run_in_job(
     is_signalled: &AtomicBool,
 ) -> AttemptReport {
     let mut order = order.clone();
-    // The job's GPUs are its tasks', as the batch system has set them aside.
-    if let Ok(gpus) = env::var(VISIBLE_GPUS) {
-        order.env.insert(0, (VISIBLE_GPUS.into(), gpus));
+    let gpus = environment.variable(VISIBLE_GPUS).unwrap_or_default();
+    if let Err(reason) = name_gpus(&mut order, &gpus.to_string_lossy()) {
+        guests.remove(order.attempt, || ());
+        return AttemptReport::unstarted(Exit::Refused(reason));
     }
+    for name in JOB_THREAD_LIMITS {
+        if env::var_os(name).is_some() && environment.variable(name).is_none() {
+            order.env.insert(0, (name.into(), order.cpus.to_string()));
+        }
+    }
+    let mut oom_kills = OomKills::default();
+    // The first look only takes the count to compare with.
+    oom_kills.has_just_happened();
     // The pilot looks for timeouts whenever it polls, so it needs no word of a new one.
     let mut report = run_attempt(&order, environment, guests, || ());
     // The batch system signals every process of a job, in any order, and a task may answer that with any exit code.
@@ -271,6 +320,10 @@ fn run_in_job(
     }
     if is_signalled.load(Ordering::SeqCst) && !matches!(report.exit, Exit::Evicted(_)) {
         report.exit = LeaveReason::EndedBySystem.exit();
+        report.produced = ProducedFiles::default();
+    } else if matches!(report.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137)) && oom_kills.has_just_happened() {
+        // Under a cgroup's limit the kernel kills the largest process, and the job goes on.
+        report.exit = LeaveReason::OutOfMemory.exit();
         report.produced = ProducedFiles::default();
     }
     AttemptReport { yielded: Some(Seconds::ZERO), ..report }

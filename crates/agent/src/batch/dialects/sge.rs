@@ -1,10 +1,15 @@
 //! Grid Engine and its descendants.
 
+use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobRequest, JobState, LOG, ListedJob, SCRIPT, number};
+use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, Variables, number};
 
 const USUAL_PARALLEL_ENVIRONMENT: &str = "smp";
+/// Prints the options that ask for the memory by which the site grants or limits jobs, given `slot` and `job` in
+/// megabytes. `h_vmem` limits address space, so it is left out where the site does not count it, force it or give a default.
+const MEMORY_LIMITS: &str = r#"($1 == "h_vmem" || $1 == "m_mem_free" || $1 == "h_rss") && $5 != "NO" &&
+    ($5 == "FORCED" || $6 != "NO" || $7 != "0") { print "-l", $1 "=" ($6 == "JOB" ? job : slot) "M" }"#;
 
 pub(super) struct GridEngine;
 
@@ -12,6 +17,11 @@ pub(super) struct GridEngine;
 fn qsub(request: &JobRequest, mode: &str) -> String {
     let JobRequest { queue, name, size } = request;
     let environment = queue.parallel_environment.as_deref().or((size.cpus > 1).then_some(USUAL_PARALLEL_ENVIRONMENT));
+    // Sites have many names for the resource. One in the user's options is the site's.
+    let resources = queue.options.iter().flat_map(|option| option.split(','));
+    let is_named = resources
+        .filter_map(|it| it.split_once('='))
+        .any(|(name, count)| name.contains("gpu") && number(count).is_some());
     let own = [
         Some(format!(
             "{mode} -cwd -b n -S /bin/sh -r n -notify -j y -o {LOG} -N {name} -l h_rt={}",
@@ -20,10 +30,16 @@ fn qsub(request: &JobRequest, mode: &str) -> String {
         queue.name.as_ref().map(|name| format!("-q {name}")),
         queue.account.as_ref().map(|account| format!("-A {account}")),
         environment.map(|environment| format!("-pe {environment} {}", size.cpus)),
+        request.gpus().filter(|_| !is_named).map(|gpus| format!("-l gpu={gpus}")),
         request.megabytes(1).map(|megabytes| format!("-l mem_free={megabytes}M")),
-        Some(SCRIPT.into()),
     ];
-    call("qsub", request.split_words(&own))
+    let limits = request.megabytes(1).zip(request.megabytes(size.cpus)).map(|(slot, job)| {
+        let awk = call("awk", ["-v", &format!("slot={slot}"), "-v", &format!("job={job}"), MEMORY_LIMITS]);
+        format!("$(qconf -sc 2>/dev/null | {awk})")
+    });
+    // The limits come first, so that one in the user's options replaces them.
+    let qsub = format!("qsub {}", limits.unwrap_or_default());
+    format!("{} {SCRIPT}", call(&qsub, request.split_words(&own)))
 }
 
 impl Dialect for GridEngine {
@@ -39,7 +55,7 @@ impl Dialect for GridEngine {
         )
     }
 
-    fn list(&self, _: &str) -> String {
+    fn list(&self, _: &BatchQueue, _: &str) -> String {
         "qstat -u \"$(id -un)\"".into()
     }
 
@@ -55,7 +71,29 @@ impl Dialect for GridEngine {
         Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
-    fn cancel(&self, ids: &[String]) -> String {
+    fn cancel(&self, _: &BatchQueue, _: &str, ids: &[String]) -> String {
         call("qdel", ids)
+    }
+
+    /// The accounts are written every 15 seconds.
+    fn account(&self, _: &BatchQueue, id: &str) -> String {
+        format!(
+            "for try in 1 2 3 4 5 6; do said=$(qacct -j {id} 2>&1); \
+             case $said in *'job id '*'not found'*|*'no jobs running'*) sleep 4 ;; *) break ;; esac; done; \
+             echo \"$said\" | tr -s ' '"
+        )
+    }
+
+    /// One message stands for all limits. A pilot leaves before its `h_rt`, so what remains is memory.
+    fn kill_signs(&self) -> &'static [(&'static str, KillCause)] {
+        &[
+            ("enforced h_rt limit", KillCause::Time),
+            ("h_vmem limit", KillCause::Memory),
+            ("h_rss limit", KillCause::Memory),
+        ]
+    }
+
+    fn grant(&self, variable: Variables) -> JobGrant {
+        JobGrant { cpus: variable("NSLOTS").and_then(|cpus| cpus.parse().ok()), ..JobGrant::default() }
     }
 }

@@ -1,21 +1,26 @@
 //! A batch host's pilot jobs: how many to have, which runs which attempt, and what becomes of them as messages and
 //! listings come in. Time is an argument, and nothing here does I/O.
 //!
-//! The command thread calls [`PilotPool::next_command`], and brings its outcome to `handle_submission` or
-//! `handle_listing`. The mail thread calls `take_mail`, `handle_message`, `remove_job` and `check_heartbeats`.
+//! The command thread calls [`PilotPool::next_command`], and brings its outcome to `handle_submission`,
+//! `handle_listing` or `handle_inquiry`.
+//! The mail thread calls `take_mail`, `handle_message`, `remove_job` and `check_heartbeats`.
 
 mod job;
+mod kills;
+mod listing;
 mod walltime;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, BatchQueue, PilotSize, Seconds, SweepId};
+use gleaner_model::{AttemptId, BatchQueue, Gpus, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
-use job::{HANDOVER, PilotJob};
+use job::{HANDOVER, PilotJob, cpus_within};
+use kills::KillHistory;
+use listing::ListingSchedule;
 use walltime::WalltimeEstimator;
 
-use super::dialects::{JobState, ListedJob};
+use super::dialects::{JobState, Kill, KillCause, ListedJob, NodeSize, SiteSurvey};
 use super::mailbox::{FromPilot, ToPilot};
 use super::pilot::LeaveReason;
 
@@ -23,11 +28,6 @@ use super::pilot::LeaveReason;
 const WORTHWHILE: Seconds = Seconds(10.0);
 /// Where the user gave no wall time, a job has this many times what its longest task needs.
 const WALLTIME_MARGIN: f64 = 1.5;
-/// The queue is listed again after this share of the time since a job came or went. Jobs say themselves when they
-/// start and leave, so sites' schedulers are spared.
-const LISTING_SHARE: f64 = 0.5;
-const SHORTEST_LISTING_INTERVAL: Seconds = Seconds(0.5);
-const LONGEST_LISTING_INTERVAL: Seconds = Seconds(60.0);
 /// After so many failures in a row, the host counts as unusable between tries.
 const QUICK_TRIES: u32 = 3;
 const SHORT_BACKOFF: Seconds = Seconds(1.0);
@@ -44,6 +44,11 @@ pub(crate) enum BatchCommand {
     /// Cancels the jobs with these ids.
     Cancel(Vec<String>),
     List,
+    /// Asks why the job with this number and id was killed.
+    Inquire {
+        number: u32,
+        id: String,
+    },
 }
 
 /// What is to be written to one job.
@@ -60,12 +65,17 @@ pub(super) struct PilotPool {
     jobs: BTreeMap<u32, PilotJob>,
     sweeps: BTreeMap<SweepId, Arc<SweepSetup>>,
     walltimes: WalltimeEstimator,
+    kills: KillHistory,
+    /// What the latest dry run found.
+    survey: Option<SiteSurvey>,
+    /// A job may not ask for all that a whole node has, as where the site keeps cores or memory for the system.
+    is_whole_node_refused: bool,
+    /// What the service is yet to hear of jobs that were killed.
+    news: Vec<String>,
     /// The ids of jobs with this host's name that are not among `jobs`, as after a crash. `None` until the queue has been
     /// listed.
     strays: Option<Vec<String>>,
-    /// When a job last came or went.
-    last_change: Seconds,
-    last_listing: Option<Seconds>,
+    listings: ListingSchedule,
     has_listing_failed: bool,
     /// Since when more CPUs have been asked for than there are tasks for.
     surplus_since: Option<Seconds>,
@@ -98,6 +108,14 @@ impl SubmitBackoff {
         }
     }
 
+    /// Makes the next failure count as the last of the quick tries, at least.
+    fn skip_quick_tries(&mut self, now: Seconds) {
+        if self.failures < QUICK_TRIES {
+            self.failures = QUICK_TRIES - 1;
+            self.until = now;
+        }
+    }
+
     fn is_over(&self, now: Seconds) -> bool {
         now >= self.until
     }
@@ -111,12 +129,15 @@ impl PilotPool {
     pub(super) fn new(queue: BatchQueue, now: Seconds) -> Self {
         Self {
             walltimes: WalltimeEstimator::new(&queue),
+            kills: KillHistory::new(queue.memory.is_some()),
+            news: Vec::new(),
+            survey: None,
+            is_whole_node_refused: false,
             queue,
             jobs: BTreeMap::new(),
             sweeps: BTreeMap::new(),
             strays: None,
-            last_change: now,
-            last_listing: None,
+            listings: ListingSchedule::new(now),
             has_listing_failed: false,
             surplus_since: None,
             is_submitting: false,
@@ -145,17 +166,25 @@ impl PilotPool {
         let speeds = Vec::from_iter(self.jobs.values().filter_map(PilotJob::speed));
         let waiting = Vec::from_iter(self.jobs.values().filter_map(PilotJob::waiting));
         let (since, reason) = waiting.first().copied().unwrap_or((now, None));
+        let obstacle = self.survey.as_ref().filter(|_| speeds.is_empty() && !waiting.is_empty());
+        let obstacle = obstacle.and_then(|survey| survey.obstacle.as_deref());
         PilotStatus {
             running: speeds.len() as u32,
             cpus: self.jobs.values().filter(|job| job.speed().is_some()).map(|job| job.size().cpus).sum(),
             queued: waiting.len() as u32,
             waited: now - since,
-            reason: reason.map(String::from),
+            reason: reason.or(obstacle).map(String::from),
             last_error: self.backoff.last_error.clone(),
             has_given_up: self.backoff.has_given_up(now) && self.jobs.is_empty(),
             speed: (!speeds.is_empty()).then(|| speeds.iter().sum::<f64>() / speeds.len() as f64),
             waits: std::mem::take(&mut self.waits),
+            news: std::mem::take(&mut self.news),
+            advice: self.survey.as_ref().map(|survey| survey.advice.clone()),
         }
+    }
+
+    pub(super) fn set_survey(&mut self, survey: SiteSurvey) {
+        self.survey = Some(survey);
     }
 
     // Sweeps.
@@ -174,6 +203,7 @@ impl PilotPool {
     pub(super) fn remove_sweep(&mut self, sweep: SweepId) {
         self.sweeps.remove(&sweep);
         self.walltimes.forget(sweep);
+        self.kills.forget(sweep);
     }
 
     pub(super) fn has_sweep(&self, sweep: SweepId) -> bool {
@@ -190,6 +220,13 @@ impl PilotPool {
 
     // Which job runs which attempt.
 
+    /// What a job must have for the attempt to start in it.
+    pub(super) fn need(&self, order: &Order) -> PilotSize {
+        self.walltimes
+            .need(order)
+            .with(PilotSize { memory_a_cpu: self.kills.memory_a_cpu(order), ..PilotSize::default() })
+    }
+
     /// The first of the orders that need not wait any longer. One that waits for CPUs keeps a job from those behind it.
     pub(super) fn place_next<'a>(
         &self,
@@ -202,13 +239,21 @@ impl PilotPool {
             if reserved.len() >= open.len() {
                 break;
             }
-            if let Some(objection) = self.walltimes.objection(order) {
+            if let Some(objection) = self.walltimes.objection(order).or_else(|| self.kills.objection(order)) {
                 return Some((order.clone(), Err(objection)));
             }
-            let need = self.walltimes.need(order);
-            let fitting = open.iter().filter(|(number, job)| !reserved.contains(number) && job.can_hold(need, now));
+            if self.jobs.values().any(|job| job.has_just_lost(order, now)) {
+                continue;
+            }
+            let need = self.need(order);
+            let is_exclusive = self.kills.needs_whole_job(order);
+            let fitting = open.iter().filter(|(number, job)| {
+                !reserved.contains(number) && job.can_hold(need, now) && job.has_free(need.gpus)
+            });
             // Filling the fullest job lets the others fall idle, and go.
-            let ready = fitting.clone().filter(|(_, job)| job.free_cpus() >= need.cpus);
+            let ready = fitting
+                .clone()
+                .filter(|(_, job)| job.free_cpus() >= if is_exclusive { job.size().cpus } else { need.cpus });
             if let Some(&(&number, _)) = ready.min_by_key(|(_, job)| job.free_cpus()) {
                 return Some((order.clone(), Ok(number)));
             }
@@ -223,7 +268,8 @@ impl PilotPool {
     pub(super) fn start(&mut self, number: u32, order: Arc<Order>, now: Seconds) {
         if let Some(job) = self.jobs.get_mut(&number) {
             let setup = self.sweeps.get(&order.sweep);
-            job.start_attempt(order, setup, now);
+            let is_exclusive = self.kills.needs_whole_job(&order);
+            job.start_attempt(order, setup, is_exclusive, now);
         }
     }
 
@@ -252,7 +298,10 @@ impl PilotPool {
         if !to_cancel.is_empty() {
             return Some(BatchCommand::Cancel(to_cancel));
         }
-        if self.is_listing_due(now) {
+        if let Some((&number, job)) = self.jobs.iter().find(|(_, job)| job.needs_inquiry()) {
+            return Some(BatchCommand::Inquire { number, id: job.id().into() });
+        }
+        if (self.has_jobs() || self.strays.is_none()) && self.listings.is_due(limit == 0, now) {
             return Some(BatchCommand::List);
         }
         if self.strays.is_none() || !self.backoff.is_over(now) {
@@ -263,57 +312,77 @@ impl PilotPool {
         Some(BatchCommand::Submit(size))
     }
 
-    fn is_listing_due(&self, now: Seconds) -> bool {
-        if self.jobs.is_empty() && self.strays.is_some() {
-            return false;
-        }
-        let Some(listed) = self.last_listing else { return true };
-        let interval = (listed - self.last_change) * LISTING_SHARE;
-        now - listed >= interval.clamp(SHORTEST_LISTING_INTERVAL, LONGEST_LISTING_INTERVAL)
+    /// The job to ask for a task of that size. It also holds the tasks that have outgrown a job, as the service does not
+    /// know what those need, and sends them only once a job runs.
+    pub(super) fn job_for(&self, need: PilotSize) -> PilotSize {
+        let need = need.with(PilotSize {
+            memory_a_cpu: self.kills.most_memory_a_cpu(),
+            time: self.walltimes.longest_need(),
+            ..PilotSize::default()
+        });
+        let time = self.queue.walltime.unwrap_or_else(|| self.queue.usual_walltime().max(need.time * WALLTIME_MARGIN));
+        let usual = PilotSize {
+            cpus: self.queue.cpus,
+            memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(),
+            time,
+            gpus: Gpus::whole(self.queue.gpus),
+        };
+        let size = PilotSize { time, gpus: Gpus::whole(self.queue.gpus.max(need.gpus.devices())), ..usual.with(need) };
+        let Some(node) = self.whole_node().filter(|_| !self.is_whole_node_refused) else { return size };
+        // Memory is asked for by the job, so it takes asking for all of a node's CPUs to have memory for them.
+        PilotSize { cpus: cpus_within(node.memory, size.memory_a_cpu, node.cpus).max(size.cpus), ..size }
     }
 
-    /// The job to ask for a task of that size.
-    pub(super) fn job_for(&self, need: PilotSize) -> PilotSize {
-        let time = self.queue.walltime.unwrap_or_else(|| self.queue.usual_walltime().max(need.time * WALLTIME_MARGIN));
-        let usual =
-            PilotSize { cpus: self.queue.cpus, memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(), time };
-        PilotSize { time, ..usual.with(need) }
+    fn whole_node(&self) -> Option<NodeSize> {
+        self.survey.as_ref()?.whole_node
     }
 
     /// One more job, if there will still be work for it when it starts, or if no job can hold the largest task.
     fn wanted_job(&self, demand: PilotDemand, limit: u32, now: Seconds) -> Option<PilotSize> {
         let PilotDemand { backlog, wait, .. } = demand;
-        let room = limit.saturating_sub(self.jobs.values().map(|job| job.size().cpus).sum());
-        if backlog.is_empty() || room < backlog.largest.cpus.max(1) || self.jobs.len() >= self.queue.jobs as usize {
+        let least_charge = self.whole_node().map_or(1, |node| node.cpus.min(limit).max(1));
+        let room = limit.saturating_sub(self.jobs.values().map(|job| job.charged_cpus().max(least_charge)).sum());
+        if backlog.is_empty()
+            || room < backlog.largest.cpus.max(least_charge)
+            || self.jobs.len() >= self.queue.jobs as usize
+        {
             return None;
         }
-        let unserved = backlog.slots - f64::from(self.jobs.values().map(PilotJob::free_cpus).sum::<u32>());
-        let left = backlog.work - self.jobs.values().filter_map(|job| self.work_taken_on(job, wait, now)).sum();
+        let filled = |job: &PilotJob| backlog.slots_filled(job.size().cpus, job.size().gpus);
+        let free = self.jobs.values().map(|job| backlog.slots_filled(job.free_cpus(), job.free_gpus()));
+        let unserved = backlog.slots - free.sum::<f64>();
+        let left =
+            backlog.work - self.jobs.values().filter_map(|job| self.work_taken_on(job, filled(job), wait, now)).sum();
         let useful = if backlog.has_unknown_costs {
             unserved
         } else {
             unserved.min(backlog.slots * (left / backlog.work.max(Seconds(1e-9)))).min(left / WORTHWHILE)
         };
-        let coming: u32 = self.jobs.values().filter(|job| job.waiting().is_some()).map(|job| job.size().cpus).sum();
+        let coming: f64 = self.jobs.values().filter(|job| job.waiting().is_some()).map(filled).sum();
         let is_lacking = !self.jobs.values().any(|job| job.can_hold(backlog.largest, now));
         let size = self.job_for(backlog.largest);
-        (is_lacking || useful > f64::from(coming)).then_some(PilotSize { cpus: size.cpus.min(room), ..size })
+        let gpus = size.gpus.devices() + self.jobs.values().map(|job| job.size().gpus.devices()).sum::<u32>();
+        let has_room_for_gpus = gpus <= self.queue.gpus.saturating_mul(self.queue.jobs);
+        (has_room_for_gpus && (is_lacking || useful > coming))
+            .then_some(PilotSize { cpus: size.cpus.min(room), ..size })
     }
 
     /// The waiting work that the job will have taken on when a new one starts after `wait`, if it is running.
-    fn work_taken_on(&self, job: &PilotJob, wait: Seconds, now: Seconds) -> Option<Seconds> {
+    fn work_taken_on(&self, job: &PilotJob, slots: f64, wait: Seconds, now: Seconds) -> Option<Seconds> {
         let span = wait.min(job.time_left(now)?).max(Seconds::ZERO);
         let busy = job.attempts().map(|(order, began)| {
             let left = self.walltimes.expected(order).map_or(span, |expected| *began + expected - now);
             // A task that is overdue may go on for as long again.
             left.max(left * -1.0).min(span) * f64::from(order.slots)
         });
-        Some(span * f64::from(job.size().cpus) - busy.sum())
+        Some((span * slots - busy.sum()).max(Seconds::ZERO))
     }
 
     /// A place in the queue is hard to get back, so waiting jobs are given up only once there has long been no task for them.
     fn dismiss_unwanted_jobs(&mut self, demand: PilotDemand, limit: u32, now: Seconds) {
         let PilotDemand { backlog, mut in_transit, wait } = demand;
+        let running = self.jobs.values().filter(|job| job.speed().is_some());
+        let is_full = running.map(PilotJob::charged_cpus).sum::<u32>() >= limit;
         let mut queued_cpus = 0.0;
         let mut surplus = Vec::new();
         let mut unwanted = Vec::new();
@@ -325,11 +394,14 @@ impl PilotPool {
             let is_in_the_way = !backlog.is_empty() && !job.can_hold(backlog.largest, now);
             if limit == 0 || idle.is_some_and(|idle| idle > self.queue.idle || is_in_the_way && idle > HANDOVER) {
                 unwanted.push(number);
+            } else if is_full && job.waiting().is_some() {
+                // Running jobs were given more than they asked for.
+                unwanted.push(number);
             } else if job.waiting().is_some() {
                 if queued_cpus >= backlog.slots {
                     surplus.push(number);
                 }
-                queued_cpus += f64::from(job.size().cpus);
+                queued_cpus += backlog.slots_filled(job.size().cpus, job.size().gpus);
             }
         }
         if surplus.is_empty() {
@@ -346,7 +418,7 @@ impl PilotPool {
                 self.waits.push(now - since);
             }
             job.dismiss(now);
-            self.last_change = now;
+            self.listings.note_change(now);
         }
     }
 
@@ -360,7 +432,7 @@ impl PilotPool {
         id: Result<String, String>,
         since: Seconds,
     ) {
-        self.last_change = since;
+        self.listings.note_change(since);
         self.is_submitting = false;
         match id {
             Ok(id) => {
@@ -369,33 +441,68 @@ impl PilotPool {
             Err(said) => {
                 // A submission that times out may still have been taken.
                 self.strays = None;
-                self.backoff.note_failure(format!("{} refuses the job: {said}", self.queue.system), since);
+                self.note_refusal(size, format!("{} refuses the job: {said}", self.queue.system), since);
             }
+        }
+    }
+
+    /// If jobs are refused for having grown, the tasks that made them grow are given up, and not the host.
+    fn note_refusal(&mut self, size: PilotSize, error: String, now: Seconds) {
+        if self.whole_node().is_some() && !std::mem::replace(&mut self.is_whole_node_refused, true) {
+            return;
+        }
+        self.backoff.note_failure(error.clone(), now);
+        let is_long = size.time > self.queue.usual_walltime();
+        if self.backoff.has_given_up(now)
+            && (self.kills.note_refusal(size, &error)
+                || is_long && self.walltimes.note_refusal(size.time * (1.0 / WALLTIME_MARGIN), &error))
+        {
+            self.backoff = SubmitBackoff::new(now);
+        }
+    }
+
+    pub(super) fn handle_inquiry(&mut self, number: u32, kill: Kill) {
+        if let Some(job) = self.jobs.get_mut(&number) {
+            job.set_kill(kill);
         }
     }
 
     /// Takes in a listing of the queue. Every job in `jobs` was submitted before the listing began.
     pub(super) fn handle_listing(&mut self, listing: Result<Vec<ListedJob>, String>, now: Seconds) {
         let system = self.queue.system;
-        self.last_listing = Some(now);
+        self.listings.note_listing(now);
         self.has_listing_failed = listing.is_err();
         let mut listing = match listing {
             Ok(listing) => BTreeMap::from_iter(listing.into_iter().map(|listed| (listed.id, listed.state))),
             Err(said) => return self.backoff.note_failure(format!("{system} does not list its queue: {said}"), now),
         };
+        let mut refusals = Vec::new();
         for job in self.jobs.values_mut() {
-            match listing.remove(job.id()) {
-                None => job.mark_gone(),
+            let state = listing.remove(job.id());
+            if job.note_listing(state.as_ref(), now) {
+                self.listings.note_change(now);
+            }
+            let is_hopeless = state.as_ref().is_some_and(|state| job.is_hopeless(state, now));
+            match state {
                 Some(JobState::Waiting(reason)) => job.set_waiting_reason(reason),
-                Some(JobState::Stuck(said)) if job.is_unheard() => {
+                Some(JobState::Stuck(said) | JobState::Blocked(said)) if is_hopeless => {
                     let PilotSize { cpus, time, .. } = job.size();
                     let error = format!("{system} will not start a job with cpus={cpus} and walltime={time}: {said}");
-                    self.backoff.note_failure(error, now);
+                    refusals.push((job.size(), error));
                     job.dismiss(now);
                 }
-                Some(JobState::Stuck(_) | JobState::Started) => {}
+                // HTCondor holds a job that it has killed.
+                Some(JobState::Stuck(_)) if job.is_quiet(now) => job.dismiss(now),
+                Some(JobState::Stuck(said) | JobState::Blocked(said)) => job.set_waiting_reason(Some(said)),
+                Some(JobState::Started | JobState::Ended) | None => {}
             }
         }
+        // Jobs that are stuck together count once, and several listings have agreed, so no quick try is worth making.
+        if let Some((size, error)) = refusals.pop() {
+            self.backoff.skip_quick_tries(now);
+            self.note_refusal(size, error, now);
+        }
+        listing.retain(|_, state| *state != JobState::Ended);
         self.strays = Some(listing.into_keys().collect());
     }
 
@@ -407,8 +514,11 @@ impl PilotPool {
 
     /// The unsent messages of every job, also of one that has none.
     pub(super) fn take_mail(&mut self) -> Vec<JobMail> {
-        let take =
-            |(&number, job): (_, &mut PilotJob)| JobMail { number, messages: job.take_mail(), is_gone: job.is_gone() };
+        let take = |(&number, job): (_, &mut PilotJob)| JobMail {
+            number,
+            messages: job.take_mail(),
+            is_gone: job.is_gone() && !job.needs_inquiry(),
+        };
         self.jobs.iter_mut().map(take).collect()
     }
 
@@ -417,8 +527,8 @@ impl PilotPool {
         let Some(job) = self.jobs.get_mut(&number) else { return Vec::new() };
         job.mark_heard(now);
         match message {
-            FromPilot::Hello { speed } => {
-                self.waits.extend(job.mark_running(speed, now));
+            FromPilot::Hello { speed, grant } => {
+                self.waits.extend(job.mark_running(speed, grant, now));
                 Vec::new()
             }
             FromPilot::Ended(id, report) => {
@@ -427,6 +537,13 @@ impl PilotPool {
                 // The pilot is about to say that it leaves, and its free CPU must get no task meanwhile.
                 if report.exit == LeaveReason::EndedBySystem.exit() {
                     job.dismiss(now);
+                    if report.produced.saved.is_empty() {
+                        job.add_victim(order.clone(), now);
+                    }
+                } else if report.exit == LeaveReason::OutOfMemory.exit() {
+                    let kill = Kill { cause: KillCause::Memory, said: None };
+                    self.kills.note(&order, &kill, job.size(), job.attempts().next().is_none());
+                    self.news.push(format!("the pilot job {} {kill}", job.id()));
                 }
                 if !was_proven {
                     self.backoff = SubmitBackoff::new(now);
@@ -436,7 +553,7 @@ impl PilotPool {
             }
             FromPilot::Leaving(fault) => {
                 job.mark_leaving(now);
-                self.last_change = now;
+                self.listings.note_change(now);
                 if let Some(fault) = fault {
                     self.backoff.note_failure(format!("in a pilot job, {fault}"), now);
                 }
@@ -458,7 +575,14 @@ impl PilotPool {
             // The job's place may be what a refused one lacked.
             self.backoff = SubmitBackoff::new(now);
         }
-        job.evict_attempts("has gone from the queue")
+        let (kill, victims) = job.take_victims();
+        for order in victims.iter().filter(|order| self.sweeps.contains_key(&order.sweep)) {
+            self.kills.note(order, &kill, job.size(), victims.len() == 1);
+        }
+        if !victims.is_empty() {
+            self.news.push(format!("the pilot job {} {kill}", job.id()));
+        }
+        job.evict_attempts(&kill.to_string())
     }
 
     /// Shows jobs that the login host is alive, and gives up on those that do not show the same.
@@ -466,7 +590,10 @@ impl PilotPool {
         let mut ended = Vec::new();
         for job in self.jobs.values_mut() {
             if job.has_fallen_silent(now) {
-                ended.extend(job.evict_attempts("has fallen silent"));
+                for (order, report) in job.evict_attempts("has fallen silent") {
+                    job.add_victim(order.clone(), now);
+                    ended.push((order, report));
+                }
                 job.dismiss(now);
             } else {
                 job.send_heartbeat_if_due(now);
