@@ -111,7 +111,7 @@ fn a_forecast_says_that_a_command_has_only_failed_until_its_script_is_edited() {
 fn tasks_that_are_known_to_outlast_their_timeout_leave_a_deadline_no_chance() {
     let lab = Lab::new();
     let sweep = |timeout: &str| {
-        let task = format!("<task executable='sleep' arguments='0.3{{x}}' {timeout}/>");
+        let task = format!("<task executable='sleep' arguments='2.0{{x}}' {timeout}/>");
         lab.sweep(&format!("<compute><host id='h' cpus='4'/></compute><tasks><sweep><param name='x' range='1..8'/>{task}</sweep></tasks>"));
     };
     sweep("");
