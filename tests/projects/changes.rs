@@ -191,3 +191,15 @@ fn a_script_that_could_either_skip_or_gather_has_to_be_told() {
     run_here(&lab, &["--input", "runs"], "sh main.sh sum").exits(0);
     assert_eq!(lab.read("all"), "1\n2\n");
 }
+
+#[test]
+fn a_gather_is_not_given_a_mixture_of_a_corrected_commands_results_and_the_earlier_ones() {
+    let lab = Lab::new();
+    lab.write("make.sh", "mkdir -p runs; [ $1$2 != 2new ] && echo $2 > runs/$1");
+    lab.write("gather.sh", "cat runs/* > all");
+    run_here(&lab, &["--param", "x=1..2"], "sh make.sh {x} old").exits(0);
+    run_here(&lab, &["--param", "x=1..2"], "sh make.sh {x} new").exits(1);
+    says(run_here(&lab, &[], "sh gather.sh"), 2, "an earlier command of `make.sh` wrote `runs/2`");
+    run_here(&lab, &["--input", "runs"], "sh gather.sh").exits(0);
+    assert_eq!(lab.read("all"), "new\nold\n");
+}

@@ -67,7 +67,7 @@ fn a_gateway_that_asks_for_a_code_is_answered_once_and_is_left_alone_when_that_l
     assert_eq!(counts(&lab.run(&["wait", "1", "--timeout", "100s"]).exits(0)), [4, 0, 0, 0]);
     wait_until("its end is told", || lab.read("told").contains("\nended"));
     assert_eq!([lab.read("out/4"), lab.read("told")], ["5000000\n", "login_ended\nended\n"]);
-    lab.run(&["host", "logout", "h0", "--ssh-config", &config]).exits(0);
+    lab.run(&["host", "logout", "h0"]).exits(0);
     assert_eq!(contents(&lab.state().join("ssh/logins")), [""; 0]);
 }
 

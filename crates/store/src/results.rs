@@ -155,6 +155,16 @@ impl ResultTables<'_> {
         self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
     }
 
+    /// The tasks that count as done, although other tasks have replaced all the files of another result of their sweep and
+    /// program. They are what is left of a command that has been corrected.
+    pub fn outlived_in_projects(&self) -> Result<BTreeSet<Digest>, StoreError> {
+        let query = "SELECT task FROM results WHERE is_current AND step NOT NULL AND (sweep, step ->> 'program') IN (
+            SELECT sweep, step ->> 'program' FROM results AS old WHERE step NOT NULL AND NOT is_current AND NOT is_given_up
+            AND NOT EXISTS (SELECT 1 FROM results WHERE task = old.task AND id > old.id)
+            AND NOT EXISTS (SELECT 1 FROM written WHERE task = old.task AND content NOT NULL))";
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_map([], |row| row.get(0))?.collect())
+    }
+
     /// Whether the task's latest result has been given up, and has no successor yet.
     pub fn is_given_up(&self, task: &Digest) -> Result<bool, StoreError> {
         let query = "SELECT is_given_up FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";

@@ -23,7 +23,7 @@ pub use dialer::Dialer;
 pub use error::{ConnectError, RequestError, Retryability};
 use gleaner_protocol::{Request, ToAgent};
 pub use shell::{entropy, jittered};
-pub use ssh::{log_in, log_out};
+pub use ssh::{config_of_login, log_in, log_out};
 
 /// What runs attempts on a host: the agent, or plain `sh` where no agent can run.
 #[async_trait]

@@ -1,5 +1,8 @@
 //! `gleaner host login` and `logout`.
 
+use std::env;
+use std::fs::File;
+
 use clap::Args;
 use gleaner_api::documents::HostState;
 use gleaner_model::{Access, Ssh};
@@ -34,7 +37,9 @@ impl LoginArgs {
             Some(host) => Some(host.access),
             None => {
                 let hosts = vec![self.name.clone()];
-                let flags = CommandLine { hosts, ssh_config: self.ssh_config.clone(), ..CommandLine::default() };
+                let ssh_config =
+                    self.ssh_config.clone().or_else(|| gleaner_transport::config_of_login(&self.name, store.home()));
+                let flags = CommandLine { hosts, ssh_config, ..CommandLine::default() };
                 load_sweep(&[], flags)?.hosts.first().map(|host| host.access.clone())
             }
         };
@@ -46,6 +51,11 @@ impl LoginArgs {
 }
 
 pub(crate) async fn log_in(args: LoginArgs, context: Context) -> CommandResult {
+    // With nobody to ask, ssh would send empty passwords, and those can get an account locked.
+    if File::open("/dev/tty").is_err() && env::var_os("SSH_ASKPASS").is_none() {
+        let problem = Problem::new("there is no terminal at which to ask for a password or a code");
+        return Err(problem.suggest("run this at one, or with `ssh -t`").into());
+    }
     let store = open_store()?;
     let logged_in =
         gleaner_transport::log_in(&args.server(&store)?, &args.name, own_environment().into(), store.home()).await;

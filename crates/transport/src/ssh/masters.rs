@@ -12,12 +12,16 @@ use gleaner_home::{private_folder, short_socket_path};
 use serde::{Deserialize, Serialize};
 
 use super::remove;
+use super::route::Hop;
 use crate::{ConnectError, Retryability};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Master {
     /// What the user gave to `host login`.
     name: String,
+    /// What ssh calls this server, which differs for a jump host on the way, and the config file that says so.
+    alias: String,
+    config: Option<String>,
     socket: PathBuf,
 }
 
@@ -64,13 +68,20 @@ impl MasterStore {
         serde_json::from_slice(&fs::read(self.file_of(identity)).ok()?).ok()
     }
 
+    /// The config file by which a server of that name was logged in to.
+    pub(super) fn config_of(&self, name: &str) -> Option<String> {
+        let files = fs::read_dir(&self.0).ok()?.flatten();
+        let mut masters = files.filter_map(|file| serde_json::from_slice::<Master>(&fs::read(file.path()).ok()?).ok());
+        masters.find(|master| master.name == name || master.alias == name)?.config
+    }
+
     /// A master that has yet to be opened, and then recorded.
-    pub(super) fn prepare(&self, identity: &str, name: &str) -> io::Result<Master> {
+    pub(super) fn prepare(&self, identity: &str, name: &str, hop: &Hop) -> io::Result<Master> {
         private_folder(&self.0)?;
         let socket = short_socket_path(&self.0, identity)?;
         // A master that was killed leaves its socket, and ssh would then open none.
         remove(&socket)?;
-        Ok(Master { name: name.into(), socket })
+        Ok(Master { name: name.into(), alias: hop.alias().into(), config: hop.config_file().map(String::from), socket })
     }
 
     pub(super) fn record(&self, identity: &str, master: &Master) -> io::Result<()> {

@@ -109,6 +109,11 @@ pub async fn log_out(ssh: &Ssh, environment: Arc<Environment>, home: &Path) -> R
     Route::find(ssh, environment, Gateways::new(home).folder()).await?.close_masters().await
 }
 
+/// The config file that `log_in` had for a server or a jump host of that name.
+pub fn config_of_login(name: &str, home: &Path) -> Option<String> {
+    masters::MasterStore::new(Gateways::new(home).folder()).config_of(name)
+}
+
 /// Removes a file, which another process may have done first.
 fn remove(file: &Path) -> io::Result<()> {
     match std::fs::remove_file(file) {

@@ -46,6 +46,11 @@ impl Hop {
         self.settings(keyword).next().filter(|&value| value != "none" || keyword == "sessiontype")
     }
 
+    /// Its name as the user's config has it.
+    pub(super) fn alias(&self) -> &str {
+        &self.command_line.destination
+    }
+
     /// The config file that is named with `-F`, if one is.
     pub(super) fn config_file(&self) -> Option<&str> {
         self.command_line.config()
@@ -214,7 +219,7 @@ impl Route {
         let unwritable = |error| ConnectError::cannot_write(self.masters.folder(), &error);
         for position in (0..unopened).rev() {
             let identity = self.identity(position);
-            let master = self.masters.prepare(&identity, name).map_err(unwritable)?;
+            let master = self.masters.prepare(&identity, name, &self.hops[position]).map_err(unwritable)?;
             let SshCommandLine { program, destination, .. } = &self.hops[position].command_line;
             let mut command = Command::new(program);
             for option in ["BatchMode=no", "ControlMaster=yes", "ControlPersist=yes", &master.control_path()] {
@@ -364,7 +369,7 @@ impl Gateway<'_> {
 
     /// The hop's name as the user's config has it.
     pub(super) fn name(&self) -> &str {
-        &self.hop().command_line.destination
+        self.hop().alias()
     }
 
     /// The host name and port at which logins arrive. For a gateway inside a `ProxyCommand`, that command stands in.

@@ -203,12 +203,15 @@ impl<'a> TaskOutputs<'a> {
                 paths_of.entry(file.task).or_default().push(path);
             }
         }
+        let outlived = if paths_of.is_empty() { BTreeSet::new() } else { store.results().outlived_in_projects()? };
         let mut withheld = BTreeMap::new();
         let mut given = BTreeSet::new();
         for (task, paths) in &paths_of {
             let step: Option<Step> = store.results().step_of(task)?;
             let is_given_up = store.results().is_given_up(task)?;
-            let verdicts = step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| steps.judge(step, paths));
+            let verdicts = step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| {
+                steps.judge(step, paths, outlived.contains(task))
+            });
             let program = step.map(|step| step.program).unwrap_or_default();
             for (&path, verdict) in paths.iter().zip(verdicts) {
                 let reason = match verdict {
@@ -245,8 +248,8 @@ impl<'a> TaskOutputs<'a> {
                     "Tasks begin without {files}, as those results are out of date and have not been made again; {advice}"
                 )),
                 Withheld::Ambiguous(program) => Err(io::Error::other(format!(
-                    "an earlier command of `{program}` wrote {files}, and this script could either gather such files or skip \
-                     its work because of them; add --input {} if tasks are to read them, or else move them away",
+                    "an earlier command of `{program}` wrote {files}, and it is not clear whether this command is to build on \
+                     those; add --input {} if tasks are to read them, or else move them away",
                     paths[0].split('/').next().unwrap_or_default()
                 ))),
             }

@@ -4,7 +4,7 @@
 //! corrected command must not find them, or a script that skips or resumes work would pass off the old result as new.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gleaner_model::{FileRef, Task, code_ending, normalize};
@@ -112,12 +112,23 @@ struct Commands {
     globs: BTreeMap<FileRef, BTreeSet<Option<WordPlace>>>,
 }
 
+/// How a command asks for a file.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Request {
+    /// A word names a folder that holds it.
+    Folder,
+    /// A word names or matches it, or it is an input.
+    File,
+}
+
 /// What the text of a script and of its modules shows.
 struct Script {
     /// The lines of the script itself.
     lines: BTreeSet<String>,
     tested: BTreeSet<String>,
     lists_files: bool,
+    /// The scripts that it runs, if it is a shell script. One in another language may import them for a function or two.
+    wrapped: BTreeSet<PathBuf>,
 }
 
 impl<'a> Steps<'a> {
@@ -139,39 +150,55 @@ impl<'a> Steps<'a> {
         commands.shapes.insert((step.subcommand.clone(), step.parameters.clone(), step.values()));
     }
 
-    /// What is to become of each of the files that the `earlier` task wrote at these `paths`.
-    pub(super) fn judge(&mut self, earlier: &Step, paths: &[&str]) -> Vec<Inheritance> {
+    /// What is to become of each of the files that the `earlier` task wrote at these `paths`. It `is_outlived` if a later
+    /// command has replaced others of its kind, so that its files and the new ones would be a mixture.
+    pub(super) fn judge(&mut self, earlier: &Step, paths: &[&str], is_outlived: bool) -> Vec<Inheritance> {
         let mut verdicts = vec![Inheritance::Given; paths.len()];
         for program in Vec::from_iter(self.programs.keys().cloned()) {
-            let of_all = self.relation(&program, earlier, paths);
+            let is_correction = program == earlier.program && self.programs[&program].correct(earlier);
+            let of_all =
+                if is_correction { Inheritance::LeftOut } else { self.relation(&program, earlier, paths, is_outlived) };
             for (path, verdict) in paths.iter().zip(&mut verdicts).filter(|_| of_all != Inheritance::Given) {
-                if !self.programs[&program].ask_for(path, earlier) {
-                    *verdict = of_all.max(*verdict);
-                }
+                let own = match self.programs[&program].request_for(path, earlier) {
+                    None => of_all,
+                    // As in `--run-dir runs/1`, the folder may be where to write, and the script would find its work done.
+                    Some(Request::Folder)
+                        if is_correction && self.script(&program).is_some_and(|it| it.tests_for(path)) =>
+                    {
+                        Inheritance::Ambiguous
+                    }
+                    Some(_) => Inheritance::Given,
+                };
+                *verdict = own.max(*verdict);
             }
         }
         verdicts
     }
 
-    fn relation(&mut self, program: &str, earlier: &Step, paths: &[&str]) -> Inheritance {
-        if program == earlier.program && self.programs[program].correct(earlier) {
-            return Inheritance::LeftOut;
-        }
+    /// The verdict for a command that is not surely a correction.
+    fn relation(&mut self, program: &str, earlier: &Step, paths: &[&str], is_outlived: bool) -> Inheritance {
+        let script = self.script(program);
         // The command may be either. That matters only if its script is the earlier one, and can skip finished work.
-        let Some(script) = self.script(program).filter(|script| paths.iter().any(|path| script.tests_for(path))) else {
-            return Inheritance::Given;
-        };
-        let is_the_same = match self.script(&earlier.program) {
-            Some(theirs) => 2 * script.lines.intersection(&theirs.lines).count() > theirs.lines.len(),
-            // It may have been renamed.
-            None => code_ending(earlier.program.as_ref()).is_some() && !self.base.join(&earlier.program).exists(),
-        };
-        match (is_the_same, script.lists_files) {
+        let may_skip = script.as_ref().is_some_and(|script| {
+            paths.iter().any(|path| script.tests_for(path)) && self.is_the_same(program, script, &earlier.program)
+        });
+        match (may_skip || is_outlived, script.is_some_and(|script| script.lists_files)) {
             (false, _) => Inheritance::Given,
             // If it needs a file after all, it fails, and its failure says how to send that.
             (true, false) => Inheritance::LeftOut,
             (true, true) => Inheritance::Ambiguous,
         }
+    }
+
+    /// Whether the script of `program` is the `earlier` one, a copy of it or a wrapper round it, or the other way round.
+    fn is_the_same(&mut self, program: &str, script: &Script, earlier: &str) -> bool {
+        let Some(theirs) = self.script(earlier) else {
+            // It may have been renamed.
+            return code_ending(earlier.as_ref()).is_some() && !self.base.join(earlier).exists();
+        };
+        2 * script.lines.intersection(&theirs.lines).count() > theirs.lines.len()
+            || script.wrapped.contains(&self.base.join(earlier))
+            || theirs.wrapped.contains(&self.base.join(program))
     }
 
     fn script(&mut self, program: &str) -> Option<Rc<Script>> {
@@ -191,14 +218,20 @@ impl Commands {
     }
 
     /// A word that the earlier command had in the same place says where to write, and any other what to read.
-    fn ask_for(&self, path: &str, earlier: &Step) -> bool {
+    fn request_for(&self, path: &str, earlier: &Step) -> Option<Request> {
         let holders = Path::new(path).ancestors().filter_map(Path::to_str);
-        let files = holders.filter_map(|holder| Some((holder, self.files.get(holder)?)));
+        let files = holders.filter_map(|holder| Some((holder, holder != path, self.files.get(holder)?)));
         let globs = self.globs.iter().filter(|(glob, _)| glob.covers(path));
-        files.chain(globs.map(|(glob, places)| (&*glob.path, places))).any(|(word, places)| {
+        let words = files.chain(globs.map(|(glob, places)| (&*glob.path, false, places)));
+        let requests = words.flat_map(|(word, is_folder, places)| {
             let then = earlier.place_of(word);
-            places.iter().any(|now| !now.as_ref().zip(then.as_ref()).is_some_and(|(now, then)| now.is_like(then)))
-        })
+            places.iter().filter_map(move |now| match now {
+                Some(now) if then.as_ref().is_some_and(|then| now.is_like(then)) => None,
+                Some(_) if is_folder => Some(Request::Folder),
+                _ => Some(Request::File),
+            })
+        });
+        requests.max()
     }
 }
 
@@ -207,16 +240,20 @@ impl Script {
         let own = mentions::script_text(path)?;
         let mut search = ModuleSearch::new(path, &own);
         let mut texts = Vec::new();
+        let is_shell = code_ending(path) == Some("sh") || own.lines().next().is_some_and(|first| first.ends_with("sh"));
+        let mut wrapped = BTreeSet::new();
         while let Some(module) = search.take_candidates(1).pop() {
             if let Some(text) = mentions::script_text(&module) {
                 search.found(&module, String::new(), &text);
                 texts.push(text);
+                wrapped.extend(is_shell.then_some(module));
             }
         }
         let lines = own.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
         texts.push(own);
         Some(Self {
             lines,
+            wrapped,
             tested: texts.iter().flat_map(|text| mentions::tested_in(text)).collect(),
             lists_files: texts.iter().any(|text| mentions::lists_files(text)),
         })
@@ -282,7 +319,7 @@ mod tests {
         let words = now.split([' ', '=']).filter(|word| word.starts_with("runs"));
         let mut steps = Steps::new(folder.path());
         steps.add(&task(now), words.map(|word| FileRef { path: word.into(), is_glob: word.contains('*') }).collect());
-        steps.judge(&Step::of(&task(then)), &["runs/1"])[0]
+        steps.judge(&Step::of(&task(then)), &["runs/1"], false)[0]
     }
 
     #[test]
@@ -321,16 +358,20 @@ mod tests {
     #[test]
     fn a_script_that_skips_finished_work_never_finds_its_own_earlier_files() {
         let copy = format!("{SKIPPING}\nmore()");
-        let scripts = [("train.py", SKIPPING), ("copy.py", &copy), ("main.py", "import train")];
+        let scripts =
+            [("train.py", SKIPPING), ("copy.py", &copy), ("main.py", "import train"), ("go.sh", "python train.py $@")];
         for (then, now) in [
             ("python train.py svm {lr}", "python train.py forest {lr}"),
             ("python train.py {lr} {seed}", "python train.py {lr}"),
             ("python main.py svm {lr}", "python main.py forest {lr}"),
             ("python train.py {lr}", "python copy.py {lr}"),
+            ("python train.py {lr}", "./go.sh {lr}"),
+            ("./go.sh {lr}", "python train.py {lr}"),
             ("python renamed.py {lr}", "python train.py {lr}"),
         ] {
             assert_eq!(verdict(&scripts, then, now), LeftOut, "{then} | {now}");
         }
+        assert_eq!(verdict(&scripts, "python train.py {lr}", "python train.py {lr} --run-dir runs"), Ambiguous);
         let both = format!("{SKIPPING}\nprint(os.listdir('runs'))");
         assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum"), Ambiguous);
         assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Given);
