@@ -171,6 +171,19 @@ fn a_long_task_waits_for_the_morning_in_plans_forecasts_and_simulations() {
 }
 
 #[test]
+fn a_task_that_outlasts_every_stretch_in_which_its_host_is_up_is_promised_no_end() {
+    let lab = Lab::new();
+    for (cost, is_too_long) in [("12h", true), ("6h", false)] {
+        on_the_office_machine(&lab, "", 1, cost);
+        for verb in ["plan", "forecast"] {
+            let said = lab.printed(&[verb, "s.xml", "--at", "2024-01-16T17:00"]);
+            assert_eq!(said.contains("longer than any of its hosts is likely to stay up"), is_too_long, "{said}");
+            assert_eq!(said.contains("it ends in"), verb == "plan" && !is_too_long, "{said}");
+        }
+    }
+}
+
+#[test]
 fn a_hosts_own_zone_holds_for_its_hours() {
     let lab = Lab::new();
     let start = |attributes: &str| {

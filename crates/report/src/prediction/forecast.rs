@@ -40,7 +40,7 @@ impl<'a> ForecastReport<'a> {
         let forecast = preview.forecast(planned);
         let troubles = &preview.troubles;
         let aged = forecast.as_ref().ok().map(|forecast| AgedForecast { forecast, age: Seconds::ZERO });
-        let caveat = aged.and_then(|forecast| troubles.caveat(forecast));
+        let caveat = aged.and_then(|forecast| planned.obstacle.clone().or_else(|| troubles.caveat(forecast)));
         let chance = preview.deadline().and_then(|deadline| troubles.chance(aged, deadline));
         let needs_pilot = matches!(forecast, Err(NoForecast::Cost(_))) && preview.live_name.is_none();
         let pilot = needs_pilot.then(|| preview.model.workload.len().div_ceil(2).min(PILOT_TASKS));

@@ -38,6 +38,7 @@ pub(super) struct Planned<'a> {
     absences: &'a [Option<String>],
     /// Whether every cost has a unit. If not, the plan's times are only in proportion.
     costs_are_known: bool,
+    obstacle: Option<&'a str>,
     /// The number of tasks that are left. Those that no usable host can run have no bar.
     left: usize,
     /// The number of tasks that are done already, and the name of the live sweep that this is about, if it is.
@@ -56,6 +57,7 @@ impl<'a> Planned<'a> {
             strategy: preview.strategy,
             absences: &planned.absences,
             costs_are_known: planned.knows_costs(),
+            obstacle: planned.obstacle.as_deref(),
             left: preview.model.workload.len(),
             done: preview.done,
             live_name: preview.live_name.as_deref(),
@@ -231,7 +233,9 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         );
     }
     let makespan = planned.makespan;
-    let end = if planned.costs_are_known {
+    let end = if let Some(obstacle) = planned.obstacle {
+        format!("It has no likely end, as {obstacle}.")
+    } else if planned.costs_are_known {
         format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan))
     } else {
         "Some costs have no unit, so lengths are only in proportion. Give a time, as in --cost 90s, or add --pilot."
@@ -274,7 +278,9 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
 }
 
 pub(super) fn svg(planned: &Planned) -> String {
-    let end = if planned.costs_are_known {
+    let end = if let Some(obstacle) = planned.obstacle {
+        format!("It has no likely end, as {obstacle}")
+    } else if planned.costs_are_known {
         format!("At mean load it ends in {}", planned.makespan)
     } else {
         "Lengths are only in proportion".into()

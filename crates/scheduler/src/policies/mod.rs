@@ -36,6 +36,7 @@ pub use catalogue::POLICIES;
 use gleaner_model::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use gleaner_predict::{Costs, Pool};
 pub(crate) use graph::{revise, steps_to_revise};
+pub use outages::too_long_for_every_host;
 pub(crate) use outages::{bound_if_always_open, round_outages};
 
 /// A way to make a plan, and what the engine does with that plan during a run.

@@ -62,6 +62,21 @@ pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
     Plan { is_on_the_clock: true, ..laid_out }
 }
 
+/// The plan's longest task on a host that goes off, if it has too little chance on every host. The plan then has no
+/// likely end, whatever its bars say.
+pub fn too_long_for_every_host(input: &PlanningInput, plan: &Plan) -> Option<TaskId> {
+    let goes_off = |bar: &&Bar| input.pool.get(bar.host).is_some_and(|capacity| capacity.outlook().is_some());
+    let exposed = plan.bars.iter().filter(goes_off).filter(|bar| !input.workload.demand(bar.task).needs.may_move);
+    let longest =
+        exposed.max_by_key(|bar| bar.end - bar.start).filter(|bar| bar.end - bar.start > OutageOutlook::SHORT_TASK)?;
+    let context = PlanningContext::of(input);
+    let on_the_clock = ClockedPlan::new(input, context.suitable());
+    let mut runs = on_the_clock.builder.runs(longest.task).into_iter();
+    let has_a_chance = runs
+        .any(|(host, run)| on_the_clock.on_the_clock(Bar { host, start: Seconds::ZERO, ..*longest }, run).is_some());
+    (!has_a_chance && input.costs.are_timed_for(input.workload)).then_some(longest.task)
+}
+
 /// A lower bound that holds where hosts close or go off: that for hosts which never do. A policy's own bound spreads
 /// such times evenly, so a plan that uses the stretches between them can beat it.
 pub(crate) fn bound_if_always_open(input: &PlanningInput, plan: &Plan, budget: SearchBudget) -> Seconds {

@@ -12,7 +12,7 @@ use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::fairshare::Projection;
 use gleaner_scheduler::forecast::what_if::{SweepModel, WhatIf};
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, Overheads, RunningForecast, forecast_from};
-use gleaner_scheduler::policies::PlanningInput;
+use gleaner_scheduler::policies::{PlanningInput, too_long_for_every_host};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
@@ -84,6 +84,8 @@ pub struct PlannedSweep {
     pub pool: Pool,
     /// Why each host that is not in the pool is not.
     pub absences: Vec<Option<String>>,
+    /// Why the plan has no likely end, if it has none.
+    pub obstacle: Option<String>,
 }
 
 pub fn needs_visit(host: &Host) -> bool {
@@ -228,6 +230,7 @@ impl SweepPreview {
             Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
             None => self.model.engine()?,
         };
+        let too_long = too_long_for_every_host(&engine.planning_input(), &plan);
         // Moving bars host by host would put some before those that they wait for.
         if self.under_way.is_none() && plan.placement_order.is_empty() && !plan.is_on_the_clock {
             for bar in &mut plan.bars {
@@ -253,7 +256,12 @@ impl SweepPreview {
         let spared = |host| engine.is_spared(HostId::new(host)).then(|| "the deadline can be met without it".into());
         let absences =
             self.absences.iter().enumerate().map(|(host, absence)| absence.clone().or_else(|| spared(host))).collect();
-        Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences })
+        let obstacle = too_long.map(|task| {
+            let task = self.left.as_ref().filter(|_| self.under_way.is_none()).map_or(task, |left| left[task.index()]);
+            let label = self.sweep.task(task).label();
+            format!("{label} has no `checkpoint`, and takes longer than any of its hosts is likely to stay up")
+        });
+        Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences, obstacle })
     }
 
     fn forecast_options(&self) -> ForecastOptions {
