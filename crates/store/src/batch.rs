@@ -49,3 +49,18 @@ pub(crate) fn to_json(value: &impl Serialize) -> String {
 pub(crate) fn from_json<T: DeserializeOwned>(text: String) -> rusqlite::Result<T> {
     serde_json::from_str(&text).map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use gleaner_model::Moment;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_time_is_read_back_to_its_last_digit() {
+        for step in 0..1000 {
+            let moment = Moment(1_798_901_554.0 + f64::from(step) * 0.000_987_654_321);
+            assert_eq!(from_json::<Moment>(to_json(&moment)).unwrap(), moment);
+        }
+    }
+}
