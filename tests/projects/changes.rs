@@ -203,3 +203,62 @@ fn a_gather_is_not_given_a_mixture_of_a_corrected_commands_results_and_the_earli
     run_here(&lab, &["--input", "runs"], "sh gather.sh").exits(0);
     assert_eq!(lab.read("all"), "new\nold\n");
 }
+
+/// Compiles C source to the program `sim`.
+fn compile(lab: &Lab, main: &str) {
+    lab.write("sim.c", &format!("#include <stdio.h>\n#include <unistd.h>\nint main(int n, char **word) {{ {main} }}"));
+    lab.paste("cc sim.c -o sim");
+}
+
+#[test]
+fn a_file_that_a_compiled_program_only_tests_for_counts() {
+    let lab = Lab::new();
+    compile(
+        &lab,
+        r#"char mark[99], table[99];
+        sprintf(mark, "marks/%s.done", word[1]);
+        sprintf(table, "%s.csv", word[1]);
+        fprintf(fopen(table, "w"), "%d %d", !access("STOP", F_OK), !access(mark, F_OK));"#,
+    );
+    let run = |flags: &[&str]| run_here(&lab, flags, "./sim a");
+    run(&[]).exits(0);
+    lab.write("tables/results.csv", "It holds this ending only for its own output");
+    lab.write("notes.md", "It does not ask for this");
+    assert_eq!(counts(&run(&[]).exits(0)), [0, 1, 0, 0]);
+    for (mark, seen) in [("STOP", "1 0"), ("marks/a.done", "1 1")] {
+        lab.write(mark, "");
+        says(run(&[]), 2, &format!("`{mark}` is new in the project"));
+        run(&["--rerun-changed"]).exits(0);
+        assert_eq!(lab.read("a.csv"), seen);
+    }
+}
+
+#[test]
+fn a_program_that_skips_or_resumes_another_subcommands_work_gives_no_result() {
+    for (main, complaint) in [
+        (r#"if (access("model", F_OK)) fputs(word[1], fopen("model", "w"));"#, "it wrote nothing"),
+        (r#"fopen("model", "r"); fputs(word[1], fopen("model", "a"));"#, "it read and rewrote `model`"),
+    ] {
+        let lab = Lab::new();
+        compile(&lab, main);
+        run_here(&lab, &[], "./sim svm").exits(0);
+        says(run_here(&lab, &[], "./sim forest"), 1, complaint);
+        assert_eq!(lab.read("model"), "svm");
+        lab.write(".gleanerignore", "/model");
+        run_here(&lab, &[], "./sim forest").exits(0);
+        assert_eq!(lab.read("model"), "forest");
+    }
+}
+
+#[test]
+fn another_subcommand_may_read_the_files_of_the_first_or_write_its_own() {
+    let lab = Lab::new();
+    lab.write("main.sh", "case $1 in fit) echo 1 > model ;; test) cat model ;; plot) echo 2 > plot ;; esac");
+    for subcommand in ["fit", "test", "plot"] {
+        assert_eq!(counts(&run_here(&lab, &[], &format!("sh main.sh {subcommand}")).exits(0)), [1, 0, 0, 0]);
+    }
+    for subcommand in ["fit", "test", "plot"] {
+        assert_eq!(counts(&run_here(&lab, &[], &format!("sh main.sh {subcommand}")).exits(0)), [0, 1, 0, 0]);
+    }
+    run_here(&lab, &["--input", "model", "--rerun-changed"], "sh main.sh test").exits(0);
+}

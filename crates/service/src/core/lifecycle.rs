@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gleaner_model::{AttemptId, HostId, Seconds, SweepId};
-use gleaner_scheduler::dispatch::{Dispatcher, StoredAssignment, SweepDefinition};
+use gleaner_scheduler::dispatch::{Dispatcher, StoredAssignment, SweepDefinition, WorkerId};
 use gleaner_scheduler::tasks::{TaskState, TaskTable};
 use gleaner_store::{Description, Flaws, SweepEnd, SweepRecord};
 use tracing::{info, warn};
@@ -26,7 +26,6 @@ use crate::sweeps::notify::{Occasion, redeliver_owed};
 use crate::sweeps::recovery::{Reloaded, reload};
 use crate::sweeps::troubles::Troubles;
 use crate::{ServiceError, Strategy, now, own_environment};
-use gleaner_scheduler::dispatch::WorkerId;
 
 impl Core {
     /// Takes up the sweeps that the last service left unfinished, and removes what it left half done.

@@ -10,9 +10,10 @@
 //! |---|---|
 //! | `Project` | The short hash of each essential file |
 //! | `ProjectIncidentals` | That of each incidental file, after `PAPERWORK` if that is its role |
-//! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. For each pattern of files that its scripts test for, after a `/`, the state `TESTED`. |
+//! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. For each pattern of files that its scripts test for, after a `/`, the state `TESTED`. For each compiled program that it ran, after a `/`, `COMPILED` and the endings of the files that the task wrote or read. |
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -35,6 +36,7 @@ const GONE: &str = "gone";
 /// The state of a file that has changed, and that the task did not open.
 const EDITED: char = '~';
 const TESTED: &str = "tested";
+const COMPILED: &str = "compiled ";
 const ANY_ENDING: &str = "*";
 /// A listing up to this long is kept in the provenance itself, as each task may have one of its own.
 const LONGEST_INLINE: usize = 16;
@@ -49,8 +51,8 @@ pub(crate) struct ProjectComparisons {
     listings: Cache<String, Arc<Listing>>,
     /// By the recorded states of those two subjects.
     drifts: Cache<[String; 2], Arc<Drift>>,
-    /// The patterns of the files that each script tests for, by its path.
-    tested: Mutex<BTreeMap<String, Arc<BTreeSet<String>>>>,
+    /// The patterns of the files that each script tests for, by its path. A compiled program has `None`.
+    tested: Mutex<BTreeMap<String, Option<BTreeSet<String>>>>,
     /// The paperwork that any of the project's scripts names.
     mentioned: OnceLock<BTreeSet<String>>,
 }
@@ -88,6 +90,29 @@ struct Drift {
     departures: BTreeSet<String>,
     /// The files that the sweep's commands name one by one.
     named: BTreeSet<String>,
+    /// By the path of each compiled program that has been asked about.
+    in_programs: Cache<String, Arc<ProgramMentions>>,
+}
+
+/// What a compiled program holds of the names of the files that have come, gone or changed.
+struct ProgramMentions {
+    paths: BTreeSet<String>,
+    endings: BTreeSet<String>,
+}
+
+impl Drift {
+    fn mentions_in(&self, base: &Path, program: &str) -> Result<Arc<ProgramMentions>, StoreError> {
+        let search = || {
+            let changed = || self.arrivals.iter().chain(&self.edits).chain(&self.departures);
+            // A program that is gone or edited makes the result out of date in any case.
+            let bytes = changed().next().and_then(|_| fs::read(base.join(program)).ok()).unwrap_or_default();
+            let paths = changed().filter(|path| mentions::holds_name(&bytes, path)).cloned().collect();
+            let mut endings = BTreeSet::from_iter(changed().map(|path| ending_of(path)));
+            endings.retain(|ending| ending != "." && mentions::makes_names_with(&bytes, ending));
+            Ok(ProgramMentions { paths, endings }.into())
+        };
+        self.in_programs.get_or(program.into(), search)
+    }
 }
 
 /// Stores the listing, and gives the observation that stands for it.
@@ -190,8 +215,7 @@ pub(crate) fn project_use(
             reads.extend(usable.map(|(path, state)| (path.clone(), assumed(state))));
         }
     }
-    let tested = tested_by(project, task, produced.reads.as_ref());
-    reads.extend(tested.into_iter().map(|pattern| (format!("/{pattern}"), TESTED.into())));
+    reads.extend(tested_by(project, task, produced));
     let mut given = BTreeMap::new();
     for path in produced.in_project.iter().map(|entry| &entry.path) {
         if let Some(short_hash) = hash_in(&essential, path).or_else(|| hash_in(&incidental, path)) {
@@ -202,26 +226,32 @@ pub(crate) fn project_use(
     Ok(ProjectUse { reads: reads_part(reads, store)?, given })
 }
 
-/// The patterns of the files that the task's shell text and scripts test for. If it is not known what the task has
-/// `seen`, any script may be one of those. A script that has been edited since the snapshot makes the result out of
-/// date in any case, so they are read in place.
-fn tested_by(project: &Project, task: &Task, seen: Option<&SnapshotReads>) -> BTreeSet<String> {
+/// The entries of `ProjectReads` for the files that the task's shell text, scripts and programs test for. If it is not
+/// known what the task has read, any of the project's may be one of those. One that has been edited since the snapshot
+/// makes the result out of date in any case, so they are read in place.
+fn tested_by(project: &Project, task: &Task, produced: &ProducedFiles) -> Listing {
+    let seen = produced.reads.as_ref();
     let mut patterns = BTreeSet::from_iter(task.argv.iter().skip(1).flat_map(|text| mentions::tested_in(text)));
     let opened = match seen {
         Some(seen) => Vec::from_iter(&seen.files),
         None => project.files().map(|(path, ..)| path).collect(),
     };
     let mut known = project.comparisons().tested.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut programs = Vec::new();
     for path in opened {
-        let read = || {
-            mentions::script_text(&task.base.join(path))
-                .map(|text| mentions::tested_in(&text))
-                .unwrap_or_default()
-                .into()
-        };
-        patterns.extend(known.entry(path.clone()).or_insert_with(read).iter().cloned());
+        let read = || mentions::script_text(&task.base.join(path)).map(|text| mentions::tested_in(&text));
+        match known.entry(path.clone()).or_insert_with(read) {
+            Some(own) => patterns.extend(own.iter().cloned()),
+            None if project.file(path).is_some_and(|file| file.executable) => programs.push(path),
+            None => {}
+        }
     }
-    patterns
+    // A program holds the endings of its own inputs and outputs, so those are no sign of a test.
+    let written = produced.in_project.iter().chain(&produced.outputs).map(|entry| &entry.path);
+    let used = written.chain(seen.into_iter().flat_map(|seen| &seen.files)).filter(|_| !programs.is_empty());
+    let endings = Vec::from_iter(BTreeSet::from_iter(used.map(|path| ending_of(path)))).join("/");
+    let programs = programs.iter().map(|path| (format!("/{path}"), format!("{COMPILED}{endings}")));
+    patterns.into_iter().map(|pattern| (format!("/{pattern}"), TESTED.into())).chain(programs).collect()
 }
 
 fn mentioned_paperwork(project: &Project, base: &Path) -> BTreeSet<String> {
@@ -286,7 +316,7 @@ pub(crate) fn keep_to_changes(
     let mut reads = Listing::new();
     for (path, state) in then.iter() {
         let now = match hash_now(path) {
-            _ if path.ends_with('/') || state == TESTED => Some(state.clone()),
+            _ if path.ends_with('/') || path.starts_with('/') => Some(state.clone()),
             Some(hash) if state.starts_with(ASSUMED) => Some(format!("{ASSUMED}{hash}")),
             // A file that a command names may well be one for the sweep's tasks to write.
             None if state.starts_with(ASSUMED) && !drift.departures.contains(path) => Some(state.clone()),
@@ -295,11 +325,20 @@ pub(crate) fn keep_to_changes(
         reads.extend(now.map(|now| (path.clone(), now)));
     }
     let tested = Vec::from_iter(then.iter().filter(|&(_, state)| state == TESTED).map(|(pattern, _)| &pattern[1..]));
+    let mut programs = Vec::new();
+    for (path, used_endings) in then.iter().filter_map(|(path, state)| Some((path, state.strip_prefix(COMPILED)?))) {
+        programs.push((drift.mentions_in(&task.base, &path[1..])?, used_endings));
+    }
     let is_tested = |path: &str| {
         // A wildcard hardly stands for the log of the run itself, or for the data that another task is given by name.
         let needs_its_name =
             drift.named.contains(path) || !path.contains('/') && project.role_of(path) == Some(Role::Paperwork);
+        let may_be_made = |(mentions, used): &(Arc<ProgramMentions>, &str)| {
+            let ending = ending_of(path);
+            !needs_its_name && mentions.endings.contains(&ending) && !used.split('/').any(|used| used == ending)
+        };
         tested.iter().any(|pattern| !(needs_its_name && pattern.contains('*')) && mentions::is_meant(pattern, path))
+            || programs.iter().any(|program| program.0.paths.contains(path) || may_be_made(program))
     };
     let would_be_met = |path: &str| would_be_listed(path, &then) || is_tested(path);
     if !drift.arrivals.is_empty() {
@@ -351,7 +390,8 @@ fn drift(
     };
     let edits = incidental.iter().filter(is_edited).map(|(path, _)| path.clone()).collect();
     let named = sweep.files_named_in(base).into_iter().map(|file| file.path.clone()).collect();
-    Ok(Drift { essential: observe(now, store)?, arrivals, edits, departures: departures.cloned().collect(), named }
+    let departures = departures.cloned().collect();
+    Ok(Drift { essential: observe(now, store)?, arrivals, edits, departures, named, in_programs: Cache::default() }
         .into())
 }
 

@@ -1,7 +1,7 @@
-//! The files that a script's text speaks of.
+//! The files that a script's text, or a compiled program's strings, speak of.
 //!
 //! A host sees which files a task opens, but not those that it only tests for or takes the size of. So those are
-//! read from the task's scripts.
+//! read from the task's scripts and programs.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,6 +10,7 @@ use std::path::Path;
 
 use gleaner_model::{FileRef, code_ending};
 use gleaner_protocol::MOST_SCRIPT_BYTES;
+use memchr::memmem;
 
 /// What scripting languages call a test for a file, or for its size or time, in lower case.
 const TESTS: [&str; 17] = [
@@ -39,6 +40,10 @@ const LISTINGS: [&str; 10] =
 /// A path is followed back through this many assignments, as in `path = folder / name`.
 const MOST_ASSIGNMENTS: usize = 3;
 const LONGEST_LINE: usize = 1000;
+/// Any large program holds a shorter name by chance.
+const SHORTEST_NAME: usize = 4;
+/// The longest directive of a format that is looked for, as in `%010lu`.
+const LONGEST_DIRECTIVE: usize = 6;
 
 /// The file's text, if it is a script.
 pub(crate) fn script_text(path: &Path) -> Option<String> {
@@ -75,6 +80,20 @@ pub(crate) fn lists_files(script: &str) -> bool {
 pub(crate) fn is_meant(pattern: &str, path: &str) -> bool {
     let start = path.rmatch_indices('/').nth(pattern.matches('/').count()).map_or(0, |(slash, _)| slash + 1);
     FileRef { path: pattern.into(), is_glob: pattern.contains('*') }.covers(&path[start..])
+}
+
+/// Whether a compiled program holds the file's name.
+pub(crate) fn holds_name(program: &[u8], path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.len() >= SHORTEST_NAME && memmem::find(program, name.as_bytes()).is_some()
+}
+
+/// Whether a compiled program makes names with this ending: it is a string's start, or follows a part of a format.
+pub(crate) fn makes_names_with(program: &[u8], ending: &str) -> bool {
+    memmem::find_iter(program, ending.as_bytes()).any(|start| {
+        let before = &program[start.saturating_sub(LONGEST_DIRECTIVE)..start];
+        before.last().is_some_and(|&last| !last.is_ascii_graphic() || last == b'}') || before.contains(&b'%')
+    })
 }
 
 fn code_lines(script: &str) -> impl Iterator<Item = &str> {
@@ -151,6 +170,16 @@ mod tests {
             assert!(tests_for(script, "out/3.done"), "{script}");
             assert!(!tests_for(script, "out/3.log"), "{script}");
         }
+    }
+
+    #[test]
+    fn a_compiled_program_is_searched_for_names_and_for_endings_that_it_adds() {
+        assert!(holds_name(b"\0no such filestop.logusage", "logs/stop.log"));
+        assert!(!holds_name(b"\0out\0all\0", "out/all"));
+        for program in [&b"\0out/%03d.done\0"[..], b"\0.done\0", b"{}.done"] {
+            assert!(makes_names_with(program, ".done"));
+        }
+        assert!(!makes_names_with(b"\0the task.done()\0", ".done"));
     }
 
     #[test]

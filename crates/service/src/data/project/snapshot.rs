@@ -16,6 +16,7 @@ use gleaner_store::{OutputFile, PublishStage, Store, StoreError};
 
 use super::Role;
 use super::archive::{Archive, Contents};
+use super::inherited::how_to_answer;
 use super::originals::Originals;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
 use super::steps::{Inheritance, Step, Steps};
@@ -75,7 +76,9 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
             continue;
         }
         let is_code = code_ending(path.as_ref()).is_some();
-        let role = if is_product || selection.named_only.contains(path) {
+        let role = if is_product && outputs.watched.contains(path) {
+            Role::Inherited
+        } else if is_product || selection.named_only.contains(path) {
             Role::Data
         } else if is_code {
             Role::Essential
@@ -160,6 +163,8 @@ struct TaskOutputs<'a> {
     /// What commands name as written, as after `>>`. It is gathered only if other sweeps have left files.
     named_as_written: PathSet,
     withheld: BTreeMap<String, Withheld>,
+    /// The files that tasks are given although they may be a correction of the command that wrote those.
+    watched: BTreeSet<String>,
 }
 
 impl<'a> TaskOutputs<'a> {
@@ -177,6 +182,7 @@ impl<'a> TaskOutputs<'a> {
             declared: PathSet::default(),
             named_as_written: PathSet::default(),
             withheld: BTreeMap::new(),
+            watched: BTreeSet::new(),
         };
         let mut steps = Steps::new(base);
         for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
@@ -191,12 +197,12 @@ impl<'a> TaskOutputs<'a> {
                 steps.add(&task, sweep.files_named_by(id, &task));
             }
         }
-        outputs.withheld = outputs.withheld_from(&mut steps, store).map_err(io::Error::other)?;
+        outputs.judge_other_sweeps(&mut steps, store).map_err(io::Error::other)?;
         Ok(outputs)
     }
 
-    /// The files and folders of other sweeps that tasks are not to find. One that any task may be given is not among them.
-    fn withheld_from(&self, steps: &mut Steps, store: &Store) -> Result<BTreeMap<String, Withheld>, StoreError> {
+    /// Works out which files and folders of other sweeps are withheld or watched. One that any task may be given is not withheld.
+    fn judge_other_sweeps(&mut self, steps: &mut Steps, store: &Store) -> Result<(), StoreError> {
         let mut paths_of = BTreeMap::<_, Vec<&str>>::new();
         for (path, records) in &self.records {
             for file in records.iter().filter(|file| !self.loaded.identities.contains(&file.task)) {
@@ -205,7 +211,7 @@ impl<'a> TaskOutputs<'a> {
         }
         let outlived = if paths_of.is_empty() { BTreeSet::new() } else { store.results().outlived_in_projects()? };
         let mut withheld = BTreeMap::new();
-        let mut given = BTreeSet::new();
+        let mut given = BTreeMap::new();
         for (task, paths) in &paths_of {
             let step: Option<Step> = store.results().step_of(task)?;
             let is_given_up = store.results().is_given_up(task)?;
@@ -218,16 +224,21 @@ impl<'a> TaskOutputs<'a> {
                     Inheritance::LeftOut => Withheld::Superseded(program.clone()),
                     _ if is_given_up => Withheld::OutOfDate,
                     Inheritance::Ambiguous => Withheld::Ambiguous(program.clone()),
-                    Inheritance::Given => {
-                        given.insert(path);
+                    Inheritance::Given | Inheritance::Requested | Inheritance::Watched => {
+                        given.insert(path, verdict);
                         continue;
                     }
                 };
                 withheld.insert(path.to_owned(), reason);
             }
         }
-        withheld.retain(|path, _| !given.contains(path.as_str()));
-        Ok(withheld)
+        withheld.retain(|path, _| !given.contains_key(path.as_str()));
+        if !given.values().any(|&verdict| verdict == Inheritance::Requested) {
+            given.retain(|_, verdict| *verdict == Inheritance::Watched);
+            self.watched = given.into_keys().map(String::from).collect();
+        }
+        self.withheld = withheld;
+        Ok(())
     }
 
     /// What the user is to be told of the files that were `left_out`. It is an error if one of them is ambiguous.
@@ -249,8 +260,8 @@ impl<'a> TaskOutputs<'a> {
                 )),
                 Withheld::Ambiguous(program) => Err(io::Error::other(format!(
                     "an earlier command of `{program}` wrote {files}, and it is not clear whether this command is to build on \
-                     those; add --input {} if tasks are to read them, or else move them away",
-                    paths[0].split('/').next().unwrap_or_default()
+                     those; {}",
+                    how_to_answer(paths[0])
                 ))),
             }
         };

@@ -89,6 +89,10 @@ impl WordPlace {
 pub(super) enum Inheritance {
     /// They are another step, and may read it.
     Given,
+    /// They run the same program, and name the file. That shows them to be a later step.
+    Requested,
+    /// They may be either, so they are given it, and `inherited` judges by what each of them does with it.
+    Watched,
     /// They take that command's place, and are not to find it.
     LeftOut,
     /// They might skip their work because of it, and might also gather it.
@@ -97,10 +101,15 @@ pub(super) enum Inheritance {
 
 /// The commands of a sweep's tasks in one project, by their programs.
 pub(super) struct Steps<'a> {
-    base: &'a Path,
     programs: BTreeMap<String, Commands>,
-    /// The scripts that have been read, by their paths. `None` is a program that is no script here.
-    scripts: BTreeMap<String, Option<Rc<Script>>>,
+    scripts: Scripts<'a>,
+}
+
+/// The scripts of the project in `base`.
+struct Scripts<'a> {
+    base: &'a Path,
+    /// Those that have been read, by their paths. `None` is a program that is no script here.
+    known: BTreeMap<String, Option<Rc<Script>>>,
 }
 
 #[derive(Default)]
@@ -133,7 +142,7 @@ struct Script {
 
 impl<'a> Steps<'a> {
     pub(super) fn new(base: &'a Path) -> Self {
-        Self { base, programs: BTreeMap::new(), scripts: BTreeMap::new() }
+        Self { programs: BTreeMap::new(), scripts: Scripts { base, known: BTreeMap::new() } }
     }
 
     /// `named` are the files here that the task's command names.
@@ -154,35 +163,41 @@ impl<'a> Steps<'a> {
     /// command has replaced others of its kind, so that its files and the new ones would be a mixture.
     pub(super) fn judge(&mut self, earlier: &Step, paths: &[&str], is_outlived: bool) -> Vec<Inheritance> {
         let mut verdicts = vec![Inheritance::Given; paths.len()];
-        for program in Vec::from_iter(self.programs.keys().cloned()) {
-            let is_correction = program == earlier.program && self.programs[&program].correct(earlier);
-            let of_all =
-                if is_correction { Inheritance::LeftOut } else { self.relation(&program, earlier, paths, is_outlived) };
+        let Self { programs, scripts } = self;
+        for (program, commands) in programs.iter() {
+            let is_correction = *program == earlier.program && commands.correct(earlier);
+            let of_all = if is_correction {
+                Inheritance::LeftOut
+            } else {
+                scripts.relation(program, earlier, paths, is_outlived)
+            };
             for (path, verdict) in paths.iter().zip(&mut verdicts).filter(|_| of_all != Inheritance::Given) {
-                let own = match self.programs[&program].request_for(path, earlier) {
+                let own = match commands.request_for(path, earlier) {
                     None => of_all,
                     // As in `--run-dir runs/1`, the folder may be where to write, and the script would find its work done.
-                    Some(Request::Folder)
-                        if is_correction && self.script(&program).is_some_and(|it| it.tests_for(path)) =>
-                    {
-                        Inheritance::Ambiguous
+                    Some(Request::Folder) if is_correction && scripts.is_own(program) => {
+                        let may_skip = scripts.get(program).is_some_and(|script| script.tests_for(path));
+                        if may_skip { Inheritance::Ambiguous } else { Inheritance::Watched }
                     }
-                    Some(_) => Inheritance::Given,
+                    Some(_) => Inheritance::Requested,
                 };
                 *verdict = own.max(*verdict);
             }
         }
         verdicts
     }
+}
 
+impl Scripts<'_> {
     /// The verdict for a command that is not surely a correction.
     fn relation(&mut self, program: &str, earlier: &Step, paths: &[&str], is_outlived: bool) -> Inheritance {
-        let script = self.script(program);
-        // The command may be either. That matters only if its script is the earlier one, and can skip finished work.
-        let may_skip = script.as_ref().is_some_and(|script| {
-            paths.iter().any(|path| script.tests_for(path)) && self.is_the_same(program, script, &earlier.program)
-        });
+        let script = self.get(program);
+        // The command may be either. That matters only if its program is the earlier one, and can skip finished work.
+        let is_the_same = program == earlier.program
+            || script.as_ref().is_some_and(|script| self.is_the_same(program, script, &earlier.program));
+        let may_skip = is_the_same && script.as_ref().is_some_and(|it| paths.iter().any(|path| it.tests_for(path)));
         match (may_skip || is_outlived, script.is_some_and(|script| script.lists_files)) {
+            (false, _) if is_the_same && self.is_own(program) => Inheritance::Watched,
             (false, _) => Inheritance::Given,
             // If it needs a file after all, it fails, and its failure says how to send that.
             (true, false) => Inheritance::LeftOut,
@@ -190,9 +205,14 @@ impl<'a> Steps<'a> {
         }
     }
 
+    /// Whether the program is the project's. The subcommands of an installed tool are as good as different programs.
+    fn is_own(&self, program: &str) -> bool {
+        Path::new(program).is_relative() && self.base.join(program).is_file()
+    }
+
     /// Whether the script of `program` is the `earlier` one, a copy of it or a wrapper round it, or the other way round.
     fn is_the_same(&mut self, program: &str, script: &Script, earlier: &str) -> bool {
-        let Some(theirs) = self.script(earlier) else {
+        let Some(theirs) = self.get(earlier) else {
             // It may have been renamed.
             return code_ending(earlier.as_ref()).is_some() && !self.base.join(earlier).exists();
         };
@@ -201,9 +221,11 @@ impl<'a> Steps<'a> {
             || theirs.wrapped.contains(&self.base.join(program))
     }
 
-    fn script(&mut self, program: &str) -> Option<Rc<Script>> {
-        let read = || Script::read(&self.base.join(program)).map(Rc::new);
-        self.scripts.entry(program.into()).or_insert_with(read).clone()
+    fn get(&mut self, program: &str) -> Option<Rc<Script>> {
+        if !self.known.contains_key(program) {
+            self.known.insert(program.into(), Script::read(&self.base.join(program)).map(Rc::new));
+        }
+        self.known[program].clone()
     }
 }
 
@@ -295,7 +317,7 @@ mod tests {
 
     use gleaner_spec::testing::sweep;
 
-    use super::Inheritance::{Ambiguous, Given, LeftOut};
+    use super::Inheritance::{Ambiguous, Given, LeftOut, Requested, Watched};
     use super::*;
 
     const SKIPPING: &str = "import os\nout = f'runs/{lr}'\nif os.path.exists(out):\n    exit()\nfit()";
@@ -343,15 +365,30 @@ mod tests {
         for (then, now) in [
             ("python train.py --lr {lr}", "python test.py --lr {lr}"),
             ("python -m train {lr}", "python -m test {lr}"),
-            ("python main.py train {lr}", "python main.py test {lr}"),
-            ("python main.py {lr}", "python main.py --summary"),
-            ("python main.py --mode train --lr {lr} --seed {seed}", "python main.py --mode mean --lr {lr}"),
+            ("git clone {lr}", "git status"),
+        ] {
+            assert_eq!(verdict(&scripts, then, now), Given, "{then} | {now}");
+        }
+        for (then, now) in [
             ("python train.py --lr {lr}", "python train.py --lr {lr} --from runs/1"),
             ("./convert in.txt runs/1", "./convert runs/1 out.txt"),
             ("./convert --in 1 --to runs", "./convert --in runs --to 2"),
             ("./sim 1", "./sim runs/*"),
         ] {
-            assert_eq!(verdict(&scripts, then, now), Given, "{then} | {now}");
+            assert_eq!(verdict(&scripts, then, now), Requested, "{then} | {now}");
+        }
+    }
+
+    #[test]
+    fn one_of_the_projects_own_programs_is_watched_if_it_may_be_either() {
+        for (then, now) in [
+            ("python main.py train {lr}", "python main.py test {lr}"),
+            ("python main.py {lr}", "python main.py --summary"),
+            ("python main.py --mode train --lr {lr} --seed {seed}", "python main.py --mode mean --lr {lr}"),
+            ("./sim slow {lr}", "./sim fast {lr}"),
+            ("./sim {lr}", "./sim {lr} --run-dir runs"),
+        ] {
+            assert_eq!(verdict(&[("main.py", ""), ("sim", "\x7fELF")], then, now), Watched, "{then} | {now}");
         }
     }
 
@@ -374,6 +411,6 @@ mod tests {
         assert_eq!(verdict(&scripts, "python train.py {lr}", "python train.py {lr} --run-dir runs"), Ambiguous);
         let both = format!("{SKIPPING}\nprint(os.listdir('runs'))");
         assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum"), Ambiguous);
-        assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Given);
+        assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Requested);
     }
 }
