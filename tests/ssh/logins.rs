@@ -19,12 +19,12 @@ fn behind_gateway(pool: &Pool, proxy: &str) -> String {
 #[test]
 fn a_gateway_that_asks_for_a_code_is_answered_once_and_is_left_alone_when_that_login_ends() {
     let lab = Lab::new();
-    let pool = Pool::hiding(&[Login::WithCode, Login::Quiet], Some(lab.folder.clone()));
-    let config = behind_gateway(&pool, "ProxyJump h0");
-    let hosts = ["--hosts", "1/n1,1/n2", "--ssh-config", &config];
+    let pool = Pool::behind_jump_host(&lab, 2);
+    let config = pool.config().display().to_string();
+    let hosts = ["--hosts", "1/h1,1/h2", "--ssh-config", &config];
     let refused = lab.run(&[&["host", "doctor"], &hosts[..]].concat()).exits(3);
     assert!(
-        text(&refused["hosts"][0]["problem"]).contains("`gleaner host login n1` lets you answer once"),
+        text(&refused["hosts"][0]["problem"]).contains("`gleaner host login h1` lets you answer once"),
         "{refused}\n{}",
         pool.log(0)
     );

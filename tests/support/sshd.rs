@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Lab, program, wait_until};
+use super::{Lab, cannot_run, program, wait_until};
 
 /// What logging in is like.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,21 +36,64 @@ pub struct Pool {
     servers: Vec<Child>,
     /// The submitter's working folder, if the hosts are to see nothing of it or of what is beside it.
     hidden: Option<PathBuf>,
+    /// Each host has a network namespace of its own.
+    has_networks: bool,
 }
 
 impl Pool {
     /// Panics without sshd or tcsh, so that these tests cannot pass by not running.
     pub fn start(logins: &[Login]) -> Self {
-        Self::hiding(logins, None)
+        Self::of(logins, None, false)
     }
 
     /// Hosts that share no files with the submitter. Each finds the lab's folder empty, and no state folder.
     pub fn apart_from(lab: &Lab, hosts: usize) -> Self {
-        Self::hiding(&vec![Login::Quiet; hosts], Some(lab.folder.clone()))
+        Self::of(&vec![Login::Quiet; hosts], Some(lab.folder.clone()), false)
     }
 
-    pub fn hiding(logins: &[Login], hidden: Option<PathBuf>) -> Self {
-        let mut pool = Self { root: tempfile::tempdir().unwrap(), servers: Vec::new(), hidden };
+    /// The same behind the jump host `h0`, which asks for a code. With root, each also has a network of its own, whose only
+    /// link is to the jump host.
+    #[allow(dead_code, reason = "benchmarks do not use it")]
+    pub fn behind_jump_host(lab: &Lab, hosts: usize) -> Self {
+        let has_networks = rustix::process::geteuid().is_root();
+        let logins = [vec![Login::WithCode], vec![Login::Quiet; hosts]].concat();
+        let pool = Self::of(&logins, Some(lab.folder.clone()), has_networks);
+        let mut routes = String::new();
+        for index in 1..=hosts {
+            routes += &format!("Host h{index}\n  ProxyJump h0\n");
+            if has_networks {
+                let peer = pool.pid(index);
+                pool.configure_network(0, &format!("link add h{index} type veth peer name uplink netns {peer}"));
+                for (host, link, end) in [(0, format!("h{index}"), 1), (index, "uplink".into(), 2)] {
+                    pool.configure_network(host, &format!("address add 10.0.{index}.{end}/24 dev {link}"));
+                    pool.configure_network(host, &format!("link set {link} up"));
+                }
+                routes += &format!("  HostName 10.0.{index}.2\n");
+            }
+        }
+        if has_networks {
+            pool.configure_network(0, "link set lo up");
+            routes += &format!("Host h0\n  ProxyCommand nsenter --target {} --net busybox nc %h %p\n", pool.pid(0));
+        } else {
+            cannot_run("root for its network namespaces");
+        }
+        fs::write(pool.config(), routes + &fs::read_to_string(pool.config()).unwrap()).unwrap();
+        pool
+    }
+
+    /// Runs `ip` in a host's network namespace.
+    fn configure_network(&self, index: usize, words: &str) {
+        let mut ip = Command::new(program("nsenter"));
+        ip.args(["--target", &self.pid(index), "--net"]).arg(program("ip")).args(words.split(' '));
+        assert!(ip.status().unwrap().success(), "ip {words}");
+    }
+
+    fn pid(&self, index: usize) -> String {
+        fs::read_to_string(self.root.path().join(format!("sshd{index}.pid"))).unwrap().trim().into()
+    }
+
+    fn of(logins: &[Login], hidden: Option<PathBuf>, has_networks: bool) -> Self {
+        let mut pool = Self { root: tempfile::tempdir().unwrap(), servers: Vec::new(), hidden, has_networks };
         let root = pool.root.path().to_owned();
         for key in ["client", "server"] {
             let mut keygen = Command::new(program("ssh-keygen"));
@@ -98,11 +141,12 @@ impl Pool {
             Login::Tcsh => format!("ForceCommand exec {} -c \"$SSH_ORIGINAL_COMMAND\"\n", program("tcsh").display()),
         };
         let (config, pid_file) = (format!("{root}/sshd{index}.conf"), format!("{root}/sshd{index}.pid"));
+        let address = if self.has_networks { "0.0.0.0" } else { "127.0.0.1" };
         // Another test can take the port before sshd does, hence the tries.
         for _ in 0..10 {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
             let settings = format!(
-                "ListenAddress 127.0.0.1:{port}\nHostKey {root}/server\nPidFile {pid_file}\nAuthorizedKeysFile {root}/client.pub\n\
+                "ListenAddress {address}:{port}\nHostKey {root}/server\nPidFile {pid_file}\nAuthorizedKeysFile {root}/client.pub\n\
                  StrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nLogLevel VERBOSE\n\
                  SetEnv HOME={home}\nSubsystem sftp internal-sftp -d {home}\n{shell}"
             );
@@ -112,7 +156,8 @@ impl Pool {
             self.servers.push(sshd.args(["-D", "-f", &config, "-E", &log]).stdin(Stdio::null()).spawn().unwrap());
             let server = self.servers.last_mut().unwrap();
             wait_until("sshd listens or fails", || {
-                Path::new(&pid_file).exists() || server.try_wait().unwrap().is_some()
+                fs::read_to_string(&pid_file).is_ok_and(|pid| pid.ends_with('\n'))
+                    || server.try_wait().unwrap().is_some()
             });
             if Path::new(&pid_file).exists() {
                 return port;
@@ -132,6 +177,7 @@ impl Pool {
         if !rustix::process::geteuid().is_root() {
             command.args(["--map-current-user", "--keep-caps"]);
         }
+        command.args(self.has_networks.then_some("--net"));
         let script = format!(r#"{mounts} && exec setpriv --inh-caps=-all "$@""#);
         command.args(["--mount", "sh", "-c", &script]).arg(path).arg(program("sshd"));
         command
@@ -152,10 +198,14 @@ impl Pool {
     /// Makes a host of one CPU, which the owners of the others cannot reach.
     #[allow(dead_code, reason = "only benchmarks use it")]
     pub fn confine(&self, index: usize, cpu: usize) {
-        let server = fs::read_to_string(self.root.path().join(format!("sshd{index}.pid"))).unwrap();
         let mut taskset = Command::new("taskset");
         assert!(
-            taskset.args(["--pid", "--cpu-list", &cpu.to_string(), server.trim()]).output().unwrap().status.success()
+            taskset
+                .args(["--pid", "--cpu-list", &cpu.to_string(), &self.pid(index)])
+                .output()
+                .unwrap()
+                .status
+                .success()
         );
     }
 
