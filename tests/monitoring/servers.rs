@@ -171,6 +171,21 @@ fn a_source_that_is_down_slow_or_empty_is_named_and_nothing_is_taken_for_idle() 
 }
 
 #[test]
+fn a_name_that_is_not_in_the_dns_and_a_proxy_that_is_down_are_named_as_the_cause() {
+    for (proxy, cause) in
+        [("", "its name is not in the DNS"), ("http://127.0.0.1:1", "the proxy that the environment names")]
+    {
+        let lab = Lab::new();
+        lab.sweep("<gridinfo><prometheus server='http://metrics.invalid:9090'/></gridinfo>");
+        // With no network at all, the lookup reaches nobody.
+        let doctor =
+            format!("env -i GLEANER_HOME=\"$GLEANER_HOME\" PATH=\"$PATH\" HTTP_PROXY={proxy} \"$0\" host doctor s.xml");
+        let Some(said) = lab.in_namespace(&format!("unshare --net {doctor}")) else { return };
+        assert!(said.contains(cause), "{said}");
+    }
+}
+
+#[test]
 fn only_what_has_not_been_answered_is_asked_again() {
     let start = |head: &str| head.split("start=").nth(1).unwrap().split('&').next().unwrap().parse::<f64>().unwrap();
     let (address, heads) = http(move |head| match head.contains("/api/v1/series") {
