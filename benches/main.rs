@@ -10,6 +10,7 @@ mod data;
 mod figures;
 mod ghs;
 mod intervals;
+mod machine;
 mod matrices;
 mod owner;
 mod owners;
@@ -58,6 +59,7 @@ fn main() -> ExitCode {
     let missed = match words[..] {
         ["burn", seconds] => return finish(owner::burn, seconds),
         ["recorder", seconds] => return finish(collector::record, seconds),
+        ["machine"] => usize::from(!machine::measure()),
         ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
         ["recorded", folder, traces] => usize::from(!recorded::simulate(folder.as_ref(), traces.as_ref())),
         ["replays", ref files @ ..] if !files.is_empty() => usize::from(!recorded::replay(files)),

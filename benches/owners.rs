@@ -41,7 +41,7 @@ fn tree(root: i32) -> Vec<Process> {
 }
 
 /// Seconds on a CPU, to the nanosecond, of all their threads.
-fn cpu(pids: &[i32]) -> f64 {
+pub fn cpu(pids: &[i32]) -> f64 {
     let threads = pids.iter().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok()).flatten().flatten();
     let times = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
     times.map(|times| times.split(' ').next().unwrap().parse::<f64>().unwrap() * 1e-9).sum()

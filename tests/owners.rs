@@ -3,6 +3,7 @@
 mod checkpoints;
 mod closures;
 mod contention;
+mod machine;
 
 use std::fs;
 

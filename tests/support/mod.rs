@@ -2,6 +2,8 @@
 
 pub mod browser;
 pub mod cgroup;
+#[allow(dead_code, reason = "tests and benchmarks each use a part of it")]
+pub mod machine;
 pub mod projects;
 pub mod sharing;
 pub mod slurm;

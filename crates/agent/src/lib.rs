@@ -7,7 +7,7 @@
 //! - `main_loop`: timers for samples, timeouts and leases.
 //! - `session`: the connection to the service, and what is kept on disk for a later agent.
 //! - `run`: one attempt's processes, from their start to its report.
-//! - `owners`: how much CPU, memory and GPU guests may have.
+//! - `owners`: how much CPU, memory, disk and GPU guests may have.
 //! - `files`: inputs, outputs and full disks.
 //! - `batch`: pilot jobs, on the login host of a batch system.
 //! - `platform`: what the operating system is asked.
@@ -37,7 +37,7 @@ pub use batch::run_pilot_job;
 use gleaner_collectors::{Machine, Snapshot};
 use gleaner_protocol::Hello;
 use owners::{LoadSampler, OwnerGuard, gpus};
-use platform::{logind, priority};
+use platform::{logind, pressure, priority};
 pub use run::{describe_environment, run_watchdog};
 pub use session::attach;
 use session::{AgentRecord, Listener};
@@ -50,8 +50,9 @@ use signal_hook::iterator::Signals;
 /// every guest, and leaves only results that nobody has collected.
 pub fn live(session: &Path) -> io::Result<()> {
     let Some(listener) = Listener::bind(session)? else { return Ok(()) };
+    let is_in_login = logind::is_in_login();
     let (has_priority, mut warnings) = priority::lower_session();
-    warnings.extend(logind::warning());
+    warnings.extend(is_in_login.then(logind::warning).flatten());
     let (record, spooled) = AgentRecord::take_over(session)?;
     batch::dismiss_orphaned_jobs(&record);
     let machine = Machine::measure();
@@ -59,7 +60,8 @@ pub fn live(session: &Path) -> io::Result<()> {
     let sampler = Snapshot::take().ok().map(|first| LoadSampler::new(&first));
     let platform = platform::identify();
     let has_gpus = !platform.gpus.is_empty();
-    let hello = Hello { measures_load: sampler.is_some(), warnings, ..Hello::new(machine, platform) };
+    let minor_warnings = Vec::from_iter(pressure::warning());
+    let hello = Hello { measures_load: sampler.is_some(), warnings, minor_warnings, ..Hello::new(machine, platform) };
 
     let (wake_main_loop, wakeups) = mpsc::channel();
     let (wake_gpu_watcher, new_configs) = mpsc::channel();

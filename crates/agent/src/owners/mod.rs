@@ -5,7 +5,9 @@
 
 mod away;
 mod cpu_limit;
+mod disk_limit;
 pub(crate) mod gpus;
+mod hyperthreads;
 mod memory_budget;
 mod sampler;
 
@@ -15,15 +17,18 @@ use std::time::Duration;
 
 use away::AwayRequests;
 use cpu_limit::CpuLimiter;
+use disk_limit::DiskLimiter;
 use gleaner_collectors::{ContentionMonitor, GuestAnnouncement, Snapshot};
 use gleaner_model::Seconds;
 use gleaner_protocol::{Exit, Unavailability};
+use hyperthreads::CoreKeeper;
 pub(crate) use memory_budget::{MemoryBudget, MemoryFit};
 pub(crate) use sampler::LoadSampler;
 
 use crate::agent::Agent;
 use crate::platform::clock::{thread_time, uptime};
 use crate::platform::memory::MemorySupply;
+use crate::platform::scope;
 use crate::run::Watchdog;
 
 /// The time between checks: while guests may hold owners up, while they only need memory, and with none running.
@@ -40,6 +45,8 @@ pub(crate) struct OwnerGuard {
     /// The CPUs that guests may run on, once that is known.
     cpus: u32,
     limiter: CpuLimiter,
+    core_keeper: CoreKeeper,
+    disk_limiter: DiskLimiter,
     watchdog: Option<Watchdog>,
     /// Shows other users' agents how many threads this one's guests want to run.
     banner: GuestAnnouncement,
@@ -54,6 +61,8 @@ impl OwnerGuard {
             lookout: (!has_priority).then(ContentionMonitor::default),
             cpus: 0,
             limiter: CpuLimiter::default(),
+            core_keeper: CoreKeeper::default(),
+            disk_limiter: DiskLimiter::default(),
             watchdog: None,
             banner: GuestAnnouncement::default(),
             away_requests: AwayRequests::new(),
@@ -63,7 +72,7 @@ impl OwnerGuard {
 
     /// The CPUs that guests may have so as not to hold owners up, or `None` while they may have them all.
     pub(crate) fn cpu_limit(&self) -> Option<u32> {
-        self.limiter.limit()
+        self.limiter.limit().into_iter().chain(self.core_keeper.cpu_limit()).min()
     }
 
     /// Pauses, resumes and evicts guests as the owners need, and sets how many may start. Returns the time until the
@@ -84,7 +93,9 @@ impl OwnerGuard {
         }
         let is_contending = self.watch_cpu_contention(agent, had_guests && !is_out_of_hours);
         let limit = if is_out_of_hours { Some(0) } else { self.limiter.limit() };
-        let displaced = agent.state().attempts().queue().displaced(config.slots);
+        let mut displaced = agent.state().attempts().queue().displaced(config.slots);
+        displaced.extend(self.disk_limiter.check(guests));
+        self.core_keeper.check(guests);
         let is_any_paused = guests.limit_cpus(limit, &displaced, &mut self.watchdog);
         self.banner.show(guests.cpu_demand());
         keep_memory_reserve(agent, if is_login_host { None } else { MemorySupply::read(config.reserve) });
@@ -164,6 +175,9 @@ impl OwnerGuard {
 fn keep_memory_reserve(agent: &Agent, supply: Option<MemorySupply>) {
     let guests = agent.guests();
     agent.state().memory_mut().note(supply);
+    if let Some(supply) = supply {
+        scope::limit_guest_memory(supply);
+    }
     let Some(supply) = supply.filter(|supply| supply.room < 0 && !guests.is_empty()) else { return };
     let memory_use = Snapshot::take().map_or(Vec::new(), |snapshot| guests.memory_use(&snapshot));
     // With half of the reserve gone, there is no time for checkpoints.

@@ -3,7 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const TOP: &str = "/sys/fs/cgroup";
+pub(super) const TOP: &str = "/sys/fs/cgroup";
+
+/// The top of the version 2 hierarchy, which systemd also keeps where the controllers are those of version 1.
+pub(super) fn version_2() -> Option<PathBuf> {
+    [TOP.into(), Path::new(TOP).join("unified")].into_iter().find(|top| top.join("cgroup.controllers").exists())
+}
 
 /// The agent's group for this controller, and then each one above it that can be seen.
 pub(super) fn lineage(controller: &str) -> Vec<PathBuf> {
@@ -36,7 +41,8 @@ pub(super) fn weighs_cpu() -> bool {
 pub(super) struct IdleGroup(PathBuf);
 
 impl IdleGroup {
-    /// The group, if the user may make one. Only version 1 lets a group hold both processes and such a group.
+    /// The group, if the user may make one. Only version 1 lets a group hold both processes and such a group, so version 2
+    /// has a `scope` instead.
     pub(super) fn find() -> Option<Self> {
         let own = lineage("cpu").into_iter().next().filter(|_| weighs_cpu())?;
         let may_write = rustix::fs::access(&own, rustix::fs::Access::WRITE_OK).is_ok();

@@ -4,14 +4,21 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::user_name;
+use super::{scope, user_name};
 
 /// Where logind's settings are. Those in later folders win.
 const FOLDERS: [&str; 4] = ["/usr/lib/systemd", "/usr/local/lib/systemd", "/run/systemd", "/etc/systemd"];
 
-/// What to tell the user if so.
+/// Whether the agent is among a login's processes, as it is until it enters a scope of its own.
+pub(crate) fn is_in_login() -> bool {
+    fs::read_to_string("/proc/self/cgroup").is_ok_and(|groups| groups.contains("/session-"))
+}
+
+/// What to tell the user if so, for an agent that a login has started.
 pub(crate) fn warning() -> Option<String> {
-    if !fs::read_to_string("/proc/self/cgroup").is_ok_and(|groups| groups.contains("/session-")) {
+    let user = user_name(rustix::process::getuid().as_raw());
+    // A scope lasts as long as the user's own systemd, which outlives logins if the user lingers.
+    if scope::is_entered() && Path::new("/var/lib/systemd/linger").join(&user).exists() {
         return None;
     }
     let folders = || FOLDERS.iter().map(Path::new);
@@ -21,10 +28,12 @@ pub(crate) fn warning() -> Option<String> {
     let files =
         main.into_iter().chain(additions.into_values()).filter(|file| file.extension() == Some("conf".as_ref()));
     let settings = Vec::from_iter(files.filter_map(|file| fs::read_to_string(file).ok())).join("\n");
-    kills(&settings, &user_name(rustix::process::getuid().as_raw())).then(|| {
-        "systemd kills a login's processes when it ends (KillUserProcesses), so tasks here are lost with the \
-         connection; ask for your account to be put in KillExcludeUsers"
-            .into()
+    kills(&settings, &user).then(|| {
+        let own_remedy = if scope::is_entered() { "run `loginctl enable-linger` there, or " } else { "" };
+        format!(
+            "systemd kills a login's processes when it ends (KillUserProcesses), so tasks here are lost with the \
+             connection; {own_remedy}ask for your account to be put in KillExcludeUsers"
+        )
     })
 }
 

@@ -42,14 +42,31 @@ impl MemorySupply {
     }
 
     fn of_group(group: &Path, machine: i64) -> Option<Self> {
-        let number = |name: &str| fs::read_to_string(group.join(name)).ok()?.trim().parse::<i64>().ok();
-        let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].into_iter().filter_map(number);
-        let limit = limits.min().filter(|&limit| limit < machine)?;
-        let used = number("memory.current").or_else(|| number("memory.usage_in_bytes"))?;
+        let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| number_in(group, name));
+        let limit = limits.into_iter().flatten().min().filter(|&limit| limit < machine)?;
+        let used = GroupMemory::of(group)?;
+        Some(Self::of(limit, limit - used.all + used.cached, None))
+    }
+}
+
+/// The bytes that a cgroup uses.
+pub(super) struct GroupMemory {
+    pub(super) all: i64,
+    /// The part that holds files, and that the kernel can take back.
+    pub(super) cached: i64,
+}
+
+impl GroupMemory {
+    pub(super) fn of(group: &Path) -> Option<Self> {
+        let all = number_in(group, "memory.current").or_else(|| number_in(group, "memory.usage_in_bytes"))?;
         let stat = fs::read_to_string(group.join("memory.stat")).ok()?;
         let cached = |name| field(&stat, &format!("total_{name}")).or_else(|| field(&stat, name)).unwrap_or(0);
-        Some(Self::of(limit, limit - used + cached("inactive_file") + cached("active_file"), None))
+        Some(Self { all, cached: cached("inactive_file") + cached("active_file") })
     }
+}
+
+fn number_in(group: &Path, name: &str) -> Option<i64> {
+    fs::read_to_string(group.join(name)).ok()?.trim().parse().ok()
 }
 
 /// A size as a signed number, small enough that sums of a few cannot overflow.

@@ -6,11 +6,14 @@
 
 mod cgroup;
 pub(crate) mod clock;
+pub(crate) mod cores;
 pub(crate) mod logind;
 pub(crate) mod memory;
 pub(crate) mod nvidia_smi;
+pub(crate) mod pressure;
 pub(crate) mod priority;
 pub(crate) mod processes;
+pub(crate) mod scope;
 pub(crate) mod shell;
 
 use std::collections::BTreeMap;

@@ -27,8 +27,9 @@ pub(crate) fn lower_session() -> (bool, Vec<String>) {
 pub(crate) fn restore_session() {
     #[cfg(target_os = "linux")]
     {
-        // Where either is refused, the agent still works, though more slowly on a busy machine.
+        // Where any of these is refused, the agent still works, though more slowly on a busy machine.
         linux::set_autogroup("0");
+        super::scope::restore_weight();
         std::fs::write("/proc/self/oom_score_adj", "0").ok();
     }
 }
@@ -56,12 +57,13 @@ mod linux {
     use std::time::Duration;
     use std::{fs, thread};
 
-    use crate::platform::{cgroup, processes};
+    use crate::platform::{cgroup, processes, scope};
 
     const IOPRIO_WHO_PROCESS: libc::c_int = 1;
     const IOPRIO_IDLE: libc::c_int = 3 << 13;
 
     pub(super) fn arrange(has_session: bool) -> (bool, Vec<String>) {
+        scope::enter();
         let keeps_orphans = processes::adopt_orphans();
         let can_idle =
             thread::Builder::new().spawn(super::lower_this_thread).is_ok_and(|it| it.join().unwrap_or(false));

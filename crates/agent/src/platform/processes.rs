@@ -131,11 +131,21 @@ pub(crate) fn orphans() -> Option<Vec<i32>> {
 /// The bytes that the processes, and the children that they have waited for, have written to files, pipes and sockets.
 /// `None` if the kernel does not count them, or hides them for every one.
 pub(crate) fn bytes_written(processes: &[Process]) -> Option<u64> {
-    let written = |process: &Process| {
+    sum_of_io_counters(processes, &["wchar"])
+}
+
+/// The same for the bytes that they have had read from disks, or written to them.
+pub(crate) fn disk_bytes(processes: &[Process]) -> Option<u64> {
+    sum_of_io_counters(processes, &["read_bytes", "write_bytes"])
+}
+
+fn sum_of_io_counters(processes: &[Process], names: &[&str]) -> Option<u64> {
+    let own = |process: &Process| {
         let counters = fs::read_to_string(format!("/proc/{}/io", process.pid)).ok()?;
-        counters.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok())
+        let wanted = counters.lines().filter_map(|line| line.split_once(": ")).filter(|(name, _)| names.contains(name));
+        wanted.filter_map(|(_, count)| count.parse().ok()).reduce(u64::wrapping_add)
     };
-    processes.iter().filter_map(written).reduce(u64::wrapping_add)
+    processes.iter().filter_map(own).reduce(u64::wrapping_add)
 }
 
 /// The value that a variable had when the process started.

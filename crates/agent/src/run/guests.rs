@@ -20,6 +20,7 @@ use super::cpu_wait::{CpuSample, CpuWait};
 use super::spawn::ProcessSpec;
 use super::watchdog::Watchdog;
 use crate::diagnostics::warn_of;
+use crate::platform::cores::{self, Cpus};
 use crate::platform::processes::{self, TaskProcesses, is_builder, is_task_child, signal_each};
 use crate::platform::{KILL_GRACE, POLL_INTERVAL};
 
@@ -33,6 +34,8 @@ pub(crate) struct Guests {
     table: Mutex<BTreeMap<AttemptId, Guest>>,
     /// True once no process may start. It is read-locked while a child exists that the table does not show.
     is_closed: RwLock<bool>,
+    /// The CPUs that a task starts on, once guests have been kept from any.
+    cpus: Mutex<Option<Cpus>>,
 }
 
 struct Guest {
@@ -196,6 +199,10 @@ impl Guests {
         if *is_closed || self.table().get(&attempt).is_none_or(|guest| guest.stopped.is_some()) {
             return Err(io::ErrorKind::Interrupted.into());
         }
+        if let Some(cpus) = &*self.cpus.lock().unwrap_or_else(PoisonError::into_inner) {
+            // The process inherits them from this thread.
+            cores::set_affinity(0, cpus);
+        }
         let processes = TaskProcesses::new(attempt, spec.spawn()?);
         if let Some(guest) = self.table().get_mut(&attempt) {
             guest.started = Some((processes, Instant::now()));
@@ -313,13 +320,23 @@ impl Guests {
     }
 
     pub(crate) fn pids(&self) -> BTreeMap<AttemptId, Vec<i32>> {
-        let mut pids = BTreeMap::new();
+        self.of_each(|members| members.iter().map(|member| member.pid).collect())
+    }
+
+    /// The bytes that each guest has moved to and from disks.
+    pub(crate) fn disk_bytes(&self) -> BTreeMap<AttemptId, u64> {
+        self.of_each(|members| processes::disk_bytes(members).unwrap_or(0))
+    }
+
+    /// Something about the present processes of each guest that has any.
+    fn of_each<T>(&self, measure: impl Fn(&[Process]) -> T) -> BTreeMap<AttemptId, T> {
+        let mut measures = BTreeMap::new();
         if let Ok(snapshot) = Snapshot::take() {
             self.with_members(&snapshot, |guest, members| {
-                pids.insert(guest.order.attempt, members.iter().map(|member| member.pid).collect());
+                measures.insert(guest.order.attempt, measure(members));
             });
         }
-        pids
+        measures
     }
 
     /// Reaps orphans that were handed to the agent and have exited. Its own helpers are waited for where they are started.
@@ -335,6 +352,11 @@ impl Guests {
     }
 
     // Pausing, which makes way for owners and for urgent attempts.
+
+    /// Has tasks start on these CPUs from now on.
+    pub(crate) fn start_on(&self, cpus: Cpus) {
+        *self.cpus.lock().unwrap_or_else(PoisonError::into_inner) = Some(cpus);
+    }
 
     pub(crate) fn note_cpu_demand(&self, sight: &ContentionSample) {
         self.with_members(&sight.guests, |guest, members| {

@@ -43,8 +43,8 @@ pub(crate) use watchdog::Watchdog;
 pub use watchdog::run_watchdog;
 
 use crate::files::staging;
-use crate::platform::POLL_INTERVAL;
 use crate::platform::processes::{ATTEMPT_VARIABLE, TaskProcesses};
+use crate::platform::{POLL_INTERVAL, scope};
 use crate::session::SESSION_VARIABLE;
 
 const SHELL: &str = "/bin/sh";
@@ -179,7 +179,12 @@ fn start(
         streams: &ends,
         limits: environment.limits(),
         overlay: view.and_then(View::overlay),
-        before_program: &|| view.map_or((), View::watch_reads),
+        before_program: &|| {
+            scope::join_guests();
+            if let Some(view) = view {
+                view.watch_reads();
+            }
+        },
     };
     let mut tries = 0;
     loop {

@@ -171,6 +171,8 @@ pub struct Hello {
     pub measures_load: bool,
     /// What the user should know, such as ways in which guests here could still hold up an owner.
     pub warnings: Vec<String>,
+    /// The same for what is too common to be said in every sweep, and is left to `host doctor`.
+    pub minor_warnings: Vec<String>,
     pub unavailability: Option<Unavailability>,
     /// The time since the host was started, if an agent tells it.
     pub uptime: Option<Seconds>,
@@ -191,6 +193,7 @@ impl Hello {
             platform,
             measures_load: false,
             warnings: Vec::new(),
+            minor_warnings: Vec::new(),
             unavailability: None,
             uptime: None,
             time_asleep: Seconds::ZERO,

@@ -124,8 +124,8 @@ async fn measure(
     recorder.save(store);
     connection.executor.ask(Request::Release(SweepId::default())).await?;
     let closed = unavailability.map(|unavailability| format!("it takes no work just now: {}", unavailability.reason));
-    let discourtesies =
-        connection.hello.warnings.iter().cloned().chain(closed).chain(advice.into_iter().flatten()).collect();
+    let warnings = connection.hello.warnings.iter().chain(&connection.hello.minor_warnings);
+    let discourtesies = warnings.cloned().chain(closed).chain(advice.into_iter().flatten()).collect();
     Ok(HostProbe {
         measured,
         fallback: connection.fallback.clone(),
