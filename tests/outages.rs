@@ -180,6 +180,8 @@ fn a_task_that_outlasts_every_stretch_in_which_its_host_is_up_is_promised_no_end
             assert_eq!(said.contains("longer than any of its hosts is likely to stay up"), is_too_long, "{said}");
             assert_eq!(said.contains("it ends in"), verb == "plan" && !is_too_long, "{said}");
         }
+        let plan = lab.run(&["plan", "s.xml", "--at", "2024-01-16T17:00"]).exits(0);
+        assert_eq!([plan["makespan"].is_null(), plan["obstacle"].is_string()], [is_too_long; 2], "{plan}");
     }
 }
 

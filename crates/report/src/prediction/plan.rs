@@ -116,6 +116,22 @@ impl<'a> Planned<'a> {
         Some(if capacity.is_batch() { capacity } else { capacity.while_open(self.makespan) })
     }
 
+    /// A sentence on when the plan ends. With a `clock`, it also gives the time of day or says how to find that out.
+    fn end(&self, clock: Option<&Clock>) -> String {
+        let makespan = self.makespan;
+        match (self.obstacle, clock) {
+            (Some(obstacle), _) => format!("It has no likely end, as {obstacle}."),
+            (None, _) if self.costs_are_known => {
+                let at = clock.map(|clock| format!(" ({})", clock.at(makespan, makespan)));
+                format!("At mean load it ends in {makespan}{}.", at.unwrap_or_default())
+            }
+            (None, Some(_)) => "Some costs have no unit, so lengths are only in proportion. \
+                                Give a time, as in --cost 90s, or add --pilot."
+                .into(),
+            (None, None) => "Lengths are only in proportion.".into(),
+        }
+    }
+
     fn bound(&self) -> String {
         let bound = self.plan.lower_bound;
         if self.pool.has_hours() {
@@ -232,15 +248,7 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
             count(planned.left, "task")
         );
     }
-    let makespan = planned.makespan;
-    let end = if let Some(obstacle) = planned.obstacle {
-        format!("It has no likely end, as {obstacle}.")
-    } else if planned.costs_are_known {
-        format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan))
-    } else {
-        "Some costs have no unit, so lengths are only in proportion. Give a time, as in --cost 90s, or add --pilot."
-            .into()
-    };
+    let end = planned.end(Some(clock));
     let rows = planned.sweep.hosts.iter().zip(planned.task_counts()).enumerate().map(|(index, (host, tasks))| {
         let away = Some(planned.share_away(HostId::new(index))).filter(|&away| away >= LEAST_AWAY);
         let figures = planned.while_open(HostId::new(index)).map_or_else(
@@ -278,13 +286,6 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
 }
 
 pub(super) fn svg(planned: &Planned) -> String {
-    let end = if let Some(obstacle) = planned.obstacle {
-        format!("It has no likely end, as {obstacle}")
-    } else if planned.costs_are_known {
-        format!("At mean load it ends in {}", planned.makespan)
-    } else {
-        "Lengths are only in proportion".into()
-    };
     let reasons = planned
         .sweep
         .hosts
@@ -294,7 +295,7 @@ pub(super) fn svg(planned: &Planned) -> String {
     svg::gantt(
         &planned.gantt(),
         &planned.headline(),
-        &format!("{end}. {}", planned.bound()),
+        &format!("{} {}", planned.end(None), planned.bound()),
         &Vec::from_iter(planned.graph_notes().into_iter().chain(reasons)),
     )
 }
@@ -313,7 +314,8 @@ pub(super) fn json(planned: &Planned, deadline_chance: Option<Probability>, cloc
         fields
     });
     let mut fields = planned.fields();
-    fields["makespan"] = json!(planned.makespan);
+    fields["makespan"] = json!(planned.obstacle.is_none().then_some(planned.makespan));
+    fields["obstacle"] = json!(planned.obstacle);
     fields["lower_bound"] = json!(planned.plan.lower_bound);
     fields["relative"] = json!(!planned.costs_are_known);
     fields["assignments"] = assignments.collect();
