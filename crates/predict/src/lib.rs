@@ -23,8 +23,8 @@ mod load;
 pub mod testing;
 
 pub use availability::{
-    Availability, AvailabilitySummary, Break, CrashSummary, DrawnOutages, Observed, OutageKind, OutageOutlook,
-    Presence, Routine,
+    Availability, AvailabilitySummary, Break, CheckpointedRun, CrashSummary, DrawnOutages, Observed, OutageKind,
+    OutageOutlook, Presence, Routine,
 };
 pub use capacity::{
     BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, SharedMachines, Trend,

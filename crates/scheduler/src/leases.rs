@@ -40,3 +40,9 @@ pub(crate) fn time_to_end(needs: Option<&Needs>) -> Seconds {
 pub(crate) fn wait(needs: &Needs, end: Seconds, longest: Seconds) -> Seconds {
     length(end, HEADROOM, longest) + time_to_end(Some(needs))
 }
+
+/// The longest shutdown for which a task waits for its host, and so for the checkpoint that it has saved there. A lease
+/// allows for the time in which its host is expected to be off, up to the host's own lease, which is `longest`.
+pub(crate) fn longest_shutdown(needs: &Needs, longest: Seconds) -> Seconds {
+    if needs.may_copy { Seconds::ZERO } else { longest }
+}

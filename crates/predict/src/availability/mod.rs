@@ -20,7 +20,7 @@ pub(crate) use forecast::OutageForecast;
 pub use forecast::{DrawnOutages, OutageKind, Presence};
 use gleaner_model::{History, Host, Hours, Moment, Span, Zone};
 use habit::{Habit, Habits};
-pub use outlook::{Break, OutageOutlook};
+pub use outlook::{Break, CheckpointedRun, OutageOutlook};
 use record::{Record, SeenOutage};
 pub use summary::{AvailabilitySummary, CrashSummary, Routine};
 pub(crate) use together::PoolOutages;

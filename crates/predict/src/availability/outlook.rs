@@ -10,6 +10,8 @@ use crate::capacity::OpenHours;
 /// A task is at risk if the host goes off before its end with this chance.
 const RISKY: f64 = 1.0 / 3.0;
 const BREAKS: usize = 5;
+/// A task that should meet more crashes than this is taken to meet just so many, which keeps its time finite.
+const MOST_CRASHES: f64 = 10.0;
 /// The chance of being up is followed for a long weekend. After that, a host is up for its usual share of every moment.
 const FOLLOWED: f64 = 4.0 * DAY;
 
@@ -24,6 +26,20 @@ pub struct Break {
     pub chance: f64,
 }
 
+/// What becomes of a task that saves checkpoints.
+#[derive(Clone, Copy, Debug)]
+pub struct CheckpointedRun {
+    pub end: Seconds,
+    /// The chance that it loses none of its work.
+    pub chance: f64,
+}
+
+impl CheckpointedRun {
+    pub fn is_at_risk(&self) -> bool {
+        self.chance < 1.0 - RISKY
+    }
+}
+
 /// When a host is next expected to be off. Times count from when that was estimated.
 #[derive(Clone, Copy, Debug)]
 pub struct OutageOutlook {
@@ -31,6 +47,11 @@ pub struct OutageOutlook {
     breaks: [[f32; 3]; BREAKS],
     /// Crashes alone put a longer task at risk, whenever it begins.
     longest: f32,
+    /// The mean length of a crash.
+    crash_length: f32,
+    /// The shares of the breaks, and of the crashes, that were no closures. A closure costs no task its checkpoint.
+    shutdowns: f32,
+    vanishings: f32,
 }
 
 impl OutageOutlook {
@@ -82,10 +103,35 @@ impl OutageOutlook {
         met.map(|it| 1.0 - it.chance).product::<f64>() * (1.0 - RISKY).powf(length.0 / f64::from(self.longest))
     }
 
-    /// When work of that length ends, if it begins at `start` and rests during breaks.
-    pub fn end_with_pauses(&self, start: Seconds, length: Seconds) -> Seconds {
-        let later = self.breaks().filter(|it| it.start >= start);
-        later.fold(start + length, |end, it| if it.start < end { end + (it.end - it.start) } else { end })
+    /// How a task that saves checkpoints fares if it begins at `start`. It rests during breaks. But a crash takes all that
+    /// it has done, and so does a shutdown that is longer than the `wait` after which it begins again elsewhere.
+    pub fn with_checkpoints(&self, start: Seconds, length: Seconds, wait: Seconds) -> CheckpointedRun {
+        if length <= Self::SHORT_TASK {
+            return CheckpointedRun { end: self.end_with_pauses(start, length, |_| false), chance: 1.0 };
+        }
+        let crashes = -(1.0 - RISKY).ln() * length.0 * f64::from(self.vanishings / self.longest);
+        let chance_of_loss =
+            |it: &Break| if it.end - it.start > wait { it.chance * f64::from(self.shutdowns) } else { 0.0 };
+        let unharmed_end = self.end_with_pauses(start, length, |_| false);
+        let met = self.breaks().filter(|it| it.end > start && it.start < unharmed_end);
+        let chance = met.map(|it| 1.0 - chance_of_loss(&it)).product::<f64>() * (-crashes).exp();
+        let length = if (-crashes).exp() < 1.0 - RISKY {
+            // So many tries fail on average, and each crash stands for a mean uptime and a mean downtime.
+            let failed_tries = crashes.min(MOST_CRASHES).exp_m1();
+            (length * crashes.min(MOST_CRASHES).recip() + Seconds(self.crash_length.into())) * failed_tries
+        } else {
+            length
+        };
+        CheckpointedRun { end: self.end_with_pauses(start, length, |it| chance_of_loss(it) >= RISKY), chance }
+    }
+
+    /// When work of that length ends, if it begins at `start`, rests during breaks, and begins anew after some of them.
+    fn end_with_pauses(&self, start: Seconds, length: Seconds, is_loss: impl Fn(&Break) -> bool) -> Seconds {
+        self.breaks().filter(|it| it.start >= start).fold(start + length, |end, it| match it.start < end {
+            true if is_loss(&it) => it.end + length,
+            true => end + (it.end - it.start),
+            false => end,
+        })
     }
 }
 
@@ -127,7 +173,18 @@ impl OutageForecast {
                 .get(index)
                 .map_or([f32::INFINITY; 3], |&(start, end, chance)| [until(start), until(end), chance as f32])
         });
-        OutageOutlook { breaks, longest: (-(1.0 - RISKY).ln() / crashes.rate()) as f32 }
+        let Availability { habitual, sudden, has_closures, .. } = &*self.learned;
+        let [shutdowns, vanishings] = [habitual, sudden].map(|seen| match has_closures {
+            true => 1.0 - seen.iter().filter(|outage| outage.is_closure).count() as f32 / seen.len().max(1) as f32,
+            false => 1.0,
+        });
+        OutageOutlook {
+            breaks,
+            longest: (-(1.0 - RISKY).ln() / crashes.rate()) as f32,
+            crash_length: crashes.mean_length() as f32,
+            shutdowns,
+            vanishings,
+        }
     }
 
     /// Follows the chance that the host is up for `FOLLOWED`. It counts for nothing until it is expected `back`.

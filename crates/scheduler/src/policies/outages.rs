@@ -9,11 +9,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use gleaner_model::{Bar, HostId, HostSelection, Plan, Seconds, TaskId, Workload};
-use gleaner_predict::{Capacity, OutageOutlook, Pool};
+use gleaner_predict::{Capacity, CheckpointedRun, OutageOutlook, Pool};
 
 use super::bound::Bound;
 use super::placement::{PlanBuilder, PlanningContext, Timeline};
 use super::{PlanningInput, RunEstimate, SearchBudget, makespan};
+use crate::leases;
 
 /// With more tasks, the engine alone keeps long ones from hosts that are about to go off.
 const MOST_TASKS: usize = 100_000;
@@ -31,8 +32,7 @@ pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
     let used = BTreeSet::from_iter(plan.bars.iter().map(|bar| bar.host));
     let is_left_out = |host: HostId| goes_off(host) && !used.contains(&host);
     let is_long = |bar: &&Bar| bar.end - bar.start > OutageOutlook::SHORT_TASK;
-    let is_exposed = |bar: &Bar| goes_off(bar.host) && !workload.demand(bar.task).needs.may_move;
-    let has_exposed = plan.bars.iter().filter(is_long).any(is_exposed);
+    let has_exposed = plan.bars.iter().filter(is_long).any(|bar| goes_off(bar.host));
     let may_take_up =
         input.pool.usable().any(|(host, _)| is_left_out(host)) && plan.bars.iter().any(|bar| is_long(&bar));
     if !(has_exposed || may_take_up) || !input.costs.are_timed_for(workload) {
@@ -145,11 +145,15 @@ struct ClockedPlan<'a> {
     builder: PlanBuilder<'a>,
     /// Whether some task has had to wait for its host, or to go to another.
     has_moved: bool,
+    /// Whether some host has no breaks, and so can take up the tasks of those that are shut down.
+    has_steady_host: bool,
 }
 
 impl<'a> ClockedPlan<'a> {
     fn new(input: &'a PlanningInput<'a>, hosts: &'a [HostId]) -> Self {
-        Self { input, builder: PlanBuilder::new(input, hosts, MOST_PAIRS), has_moved: false }
+        let is_steady = |capacity: &Capacity| capacity.outlook().is_none_or(|it| it.breaks().next().is_none());
+        let has_steady_host = hosts.iter().any(|&host| input.pool.get(host).is_some_and(is_steady));
+        Self { input, builder: PlanBuilder::new(input, hosts, MOST_PAIRS), has_moved: false, has_steady_host }
     }
 
     /// Books the task on its planned host if it is safe there at once, and a host that goes off is through by `end`.
@@ -159,8 +163,11 @@ impl<'a> ClockedPlan<'a> {
         let earliest = earliest_bar(self.builder.timeline(), task, host, run);
         let is_kept = |bar: &Bar| match capacity.outlook() {
             Some(outlook) => {
-                let is_safe =
-                    self.may_move(task) || outlook.safe_time(bar.start) >= self.unbroken_time(task, capacity, run);
+                let length = self.unbroken_time(task, capacity, run);
+                let is_safe = match self.with_checkpoints(task, capacity, bar.start, length) {
+                    Some(run) => !run.is_at_risk(),
+                    None => outlook.safe_time(bar.start) >= length,
+                };
                 is_safe && bar.start == earliest.start && bar.end <= end
             }
             None => true,
@@ -180,6 +187,9 @@ impl<'a> ClockedPlan<'a> {
         let as_planned =
             timeline.earliest_bar(planned.task, ready, planned.host, planned.width, planned.end - planned.start);
         self.has_moved |= best.is_some_and(|best| (best.host, best.start) != (as_planned.host, as_planned.start));
+        // A task with checkpoints waits for its host in the middle of its bar, and not before it.
+        let rests = self.input.workload.demand(planned.task).needs.may_move;
+        self.has_moved |= rests && best.is_some_and(|best| best.end > as_planned.end);
         self.builder.book(best.unwrap_or(as_planned));
     }
 
@@ -192,8 +202,8 @@ impl<'a> ClockedPlan<'a> {
         };
         let length = self.unbroken_time(bar.task, capacity, run);
         let back = outlook.first_start(bar.start, Seconds::ZERO)?;
-        let (start, end) = if self.may_move(bar.task) {
-            (back, outlook.end_with_pauses(back, length))
+        let (start, end) = if let Some(run) = self.with_checkpoints(bar.task, capacity, back, length) {
+            (back, run.end)
         } else if let Some(start) = outlook.first_start(bar.start, length) {
             (start, start + length)
         } else {
@@ -211,8 +221,19 @@ impl<'a> ClockedPlan<'a> {
         capacity.unbroken_time(run.idle, self.input.costs.waiting(&self.input.workload.demand(task).needs, capacity))
     }
 
-    fn may_move(&self, task: TaskId) -> bool {
-        self.input.workload.demand(task).needs.may_move
+    /// `None` unless the task can go on from a checkpoint, and its host goes off.
+    fn with_checkpoints(
+        &self,
+        task: TaskId,
+        capacity: &Capacity,
+        start: Seconds,
+        length: Seconds,
+    ) -> Option<CheckpointedRun> {
+        let needs = &self.input.workload.demand(task).needs;
+        let outlook = capacity.outlook().filter(|_| needs.may_move)?;
+        let wait =
+            if self.has_steady_host { leases::longest_shutdown(needs, capacity.lease) } else { Seconds(f64::INFINITY) };
+        Some(outlook.with_checkpoints(start, length, wait))
     }
 }
 

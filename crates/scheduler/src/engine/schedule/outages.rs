@@ -4,6 +4,7 @@ use gleaner_model::{HostId, Seconds, TaskId};
 use gleaner_predict::OutageOutlook;
 
 use super::Schedule;
+use crate::leases;
 
 /// A task waits for its host to come back if it has less chance than this now, however much other work waits.
 const EVEN_CHANCE: f64 = 0.5;
@@ -20,13 +21,19 @@ struct Exposure {
 }
 
 impl Schedule {
-    /// `None` unless the task is at risk if it begins on the host after `wait`. One that saves checkpoints never is.
+    /// `None` unless the task is at risk if it begins on the host after `wait`.
     fn exposure(&self, task: TaskId, host: HostId, wait: Seconds) -> Option<Exposure> {
         let capacity = self.hosts.capacity(host)?;
-        let outlook = capacity.outlook().filter(|_| !self.needs(task).may_move)?;
+        let outlook = capacity.outlook()?;
         let length =
             capacity.unbroken_time(self.known_time(task, host)?, self.costs.waiting(self.needs(task), capacity));
         let start = self.hosts.age_of_estimate(host, self.polled) + wait;
+        if self.needs(task).may_move {
+            let run =
+                outlook.with_checkpoints(start, length, leases::longest_shutdown(self.needs(task), capacity.lease));
+            // Waiting for the host would gain nothing, as the task keeps its work there unless another host takes it.
+            return run.is_at_risk().then_some(Exposure { chance: run.chance, fits_later: false });
+        }
         (length > outlook.safe_time(start)).then(|| Exposure {
             chance: outlook.chance_to_last(start, length),
             fits_later: outlook.first_start(start, length).is_some(),

@@ -247,6 +247,33 @@ fn short_tasks_and_those_that_save_checkpoints_still_go_there() {
 }
 
 #[test]
+fn a_task_with_checkpoints_is_kept_from_a_shutdown_that_outlasts_its_lease() {
+    let friday = || Lab::new(&[office(1), vec![]], TUESDAY + 3.0 * 24.0 + 15.0).with(4, 6.0, &checkpointed());
+    let log = friday().run("auto");
+    assert_eq!((log.lost, (log.makespan.0 / HOUR).round()), (0, 24.0));
+    // With more tasks the host is needed, but for a whole one, on Monday.
+    let many = friday().with(8, 6.0, &checkpointed());
+    let [planned, real] = [many.model("auto").engine().unwrap().1.makespan(), many.run("auto").makespan];
+    assert!((planned - real).0.abs() < HOUR, "{planned} {real}");
+    let is_at_risk = |lab: Lab, lease: Seconds| {
+        let pool = lab.model("auto").pool();
+        let outlook = pool.get(HostId::new(0)).unwrap().outlook().unwrap();
+        outlook.with_checkpoints(Seconds::ZERO, Seconds::HOUR * 6.0, lease).is_at_risk()
+    };
+    assert!(is_at_risk(friday(), Seconds::DAY));
+    assert!(!is_at_risk(friday(), Seconds::DAY * 4.0) && !is_at_risk(friday().closed(), Seconds::DAY));
+}
+
+#[test]
+fn plans_count_the_work_that_crashes_take_from_a_task_with_checkpoints() {
+    // The host stays up for five hours on average, so few tries of ten hours come to their end.
+    let lab = Lab::new(&[unreliable(), vec![]], TUESDAY).with(3, 10.0, &checkpointed());
+    let plan = lab.model("auto").engine().unwrap().1;
+    assert!(plan.bars.iter().all(|bar| bar.host.index() == 1), "{:?}", plan.bars);
+    assert_eq!((plan.makespan().0 / HOUR).round(), 30.0);
+}
+
+#[test]
 fn a_task_that_waits_for_the_morning_starts_that_night_if_the_host_stays_on() {
     let mut nights = office(1);
     nights.retain(|night| night.start < TUESDAY);
