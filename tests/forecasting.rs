@@ -135,11 +135,11 @@ fn hosts_that_are_one_machine_share_its_cpus_and_all_run_tasks() {
 }
 
 #[test]
-fn a_live_forecast_counts_the_slots_that_its_machine_has_under_other_names() {
+fn a_forecast_counts_the_slots_and_the_sweeps_that_its_machine_has_under_other_names() {
     let lab = Lab::new();
     let slots = 4 * std::thread::available_parallelism().unwrap().get();
+    let host = |id: &&str| format!("<host id='{id}' cpus='{slots}' speed='1'><command prefix='env NAME={id}'/></host>");
     let submit = |name: &str, ids: &[&str]| {
-        let host = |id| format!("<host id='{id}' cpus='{slots}' speed='1'><command prefix='env NAME={id}'/></host>");
         lab.sweep(&format!("<compute>{}</compute>", String::from_iter(ids.iter().map(host))));
         let param = format!("{name}=1..{}", 40 * slots);
         lab.run(&["submit", "--name", name, "s.xml", "--param", &param, "--cost", "1h", "--shell", UNTIL_GO]).exits(0);
@@ -154,9 +154,20 @@ fn a_live_forecast_counts_the_slots_that_its_machine_has_under_other_names() {
     };
     submit("x", &["a", "b"]);
     await_share("x", 2.0);
+
+    // A plan of files counts no other sweep. Beside `x`, this one's tasks would have a third of what they have alone.
+    lab.sweep(&format!("<compute>{}</compute>", host(&"c")));
+    let param = format!("y=1..{}", 4 * slots);
+    let files = |verb| lab.run(&[verb, "s.xml", "--param", &param, "--cost", "1m", "--", "true"]).exits(0);
+    let counts_the_other = |forecast: &Value| forecast["basis"].as_str().is_some_and(|it| it.contains("1 other sweep"));
+    assert!(counts_the_other(&files("forecast")));
+    wait_until("the forecast is slowed by the live sweep", || {
+        number(&files("forecast")["seconds"]["p50"]) > 2.5 * number(&files("plan")["makespan"])
+    });
     submit("y", &["c"]);
-    await_share("x", 3.0);
-    await_share("y", 3.0);
+    for name in ["x", "y"] {
+        await_status(&lab, name, |status| counts_the_other(&status["forecast"]));
+    }
 }
 
 #[test]
@@ -322,4 +333,33 @@ fn outputs_count_at_the_size_that_finished_tasks_have_shown() {
     let next = forecast(&lab, &sweep);
     assert!(text(&next["basis"]).contains("it counts the time to move about 9.8M"), "{next}");
     assert_takes(&next, 10_000.0, 11_000.0);
+}
+
+#[test]
+fn a_chance_that_is_out_of_date_is_never_shown() {
+    let lab = Lab::new();
+    let host = |id, cpus| {
+        format!("<host id='{id}' cpus='{cpus}' cores='{cpus}' speed='1'><command prefix='env NAME={id}'/></host>")
+    };
+    let (big, small) = (host("big", 7), host("small", 1));
+    let idle = "<mg1 host='big' utilization='0'/><mg1 host='small' utilization='0'/>";
+    lab.sweep(&format!("<compute>{big}{small}</compute><gridinfo>{idle}</gridinfo>"));
+    let submit = |range| {
+        let tasks = ["--param", range, "--cost", "1h", "--shell", UNTIL_GO];
+        lab.run(&[&["submit", "--name", "a", "s.xml", "--deadline", "20h"], &tasks[..]].concat()).exits(0);
+    };
+    let chance = |status: &Value| status["forecast"]["deadline_probability"].as_f64();
+    let await_good_chance = || await_status(&lab, "a", |status| chance(status) > Some(0.9));
+    let expect_poor_chance = || {
+        let status = await_status(&lab, "a", |status| chance(status).is_some());
+        assert!(chance(&status) < Some(0.1), "{status}");
+    };
+    submit("x=1..64");
+    await_good_chance();
+    lab.run(&["host", "drain", "--now", "big"]).exits(0);
+    expect_poor_chance();
+    lab.run(&["host", "enable", "big"]).exits(0);
+    await_good_chance();
+    submit("x=1..640");
+    expect_poor_chance();
 }

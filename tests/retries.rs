@@ -53,3 +53,17 @@ fn neither_an_addition_nor_a_restart_gives_a_task_new_retries() {
         assert_eq!(begun(&lab), 3, "after {steps:?}");
     }
 }
+
+#[test]
+fn a_retry_in_the_midst_of_failures_leaves_none_of_the_old_script() {
+    let lab = Lab::new();
+    lab.sweep("<compute><host id='h' cpus='4'/></compute>");
+    // The first task keeps the sweep live, however soon the others have all failed.
+    lab.write("task", "#!/bin/sh\nwhile [ $1 = 1 ]; do sleep 0.1; done\nsleep 0.03; exit 1\n");
+    let tasks = ["--param", "x=1..150", "--max-fails", "none", "--", "./task", "{x}"];
+    lab.run(&[&["submit", "--name", "a", "s.xml"], &tasks[..]].concat()).exits(0);
+    wait_until("tasks are failing", || lab.run(&["status", "a"]).json["failed"].as_u64() > Some(8));
+    lab.write("task", "#!/bin/sh\n");
+    lab.run(&["retry", "a", "--rerun-changed"]).exits(0);
+    assert_eq!(lab.run(&["wait", "a"]).exits(0)["done"], 150);
+}

@@ -86,3 +86,26 @@ fn tasks_keep_their_attempts_through_edits_a_restart_and_a_retry() {
     assert_eq!(begun, ["bad", "bad", "bad", "gone", "good", "new", "slow"]);
     assert!(stored_attempts(&lab).starts_with(&before), "stored attempts were renumbered");
 }
+
+#[test]
+fn a_task_that_runs_again_counts_once_for_its_host() {
+    let lab = Lab::new();
+    lab.sweep("<compute><host id='h' cpus='2'/></compute>");
+    let submit = |version: &str| {
+        lab.write(
+            "task",
+            &format!("#!/bin/sh\n# {version}\nuntil [ $1 != 4 -o -e \"$LAB/go\" ]; do sleep 0.05; done\n"),
+        );
+        lab.run(&["submit", "--name", "a", "--rerun-changed", "s.xml", "--param", "x=1..4", "--", "./task", "{x}"])
+            .exits(0);
+    };
+    let done = |document: &Value| [&document["done"], &document["hosts"][0]["done"]].map(crate::number);
+    for version in ["first", "second"] {
+        submit(version);
+        wait_until("three tasks are done", || lab.run(&["status", "a"]).exits(0)["done"] == 3);
+        assert_eq!(done(&lab.run(&["status", "a"]).exits(0)), [3.0; 2], "{version}");
+    }
+    lab.write("go", "");
+    assert_eq!(done(&lab.run(&["wait", "a"]).exits(0)), [4.0; 2]);
+    assert_eq!(done(&lab.run(&["status", "a"]).exits(0)), [4.0; 2]);
+}

@@ -1,6 +1,6 @@
 //! Attempts: the assignments that hosts may hold, and the attempts that have ended.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use gleaner_model::{AttemptEnd, AttemptId, Bytes, EndReason, Moment, Seconds, SweepId, TaskId};
 use gleaner_protocol::Excerpt;
@@ -261,24 +261,28 @@ impl AttemptTables<'_> {
         self.store.read(|db| db.prepare_cached(query)?.exists([sweep.0, task.index() as i64, attempt.0.cast_signed()]))
     }
 
-    /// For each host that has had an attempt of the sweep, the number of tasks that it has done.
-    pub fn tallies(&self, sweep: SweepId) -> Result<BTreeMap<String, usize>, StoreError> {
+    /// For each host that has had an attempt of the sweep, the tasks whose latest success was there. Some of them may
+    /// have been dropped or reopened since.
+    pub fn successes(&self, sweep: SweepId) -> Result<BTreeMap<String, Vec<TaskId>>, StoreError> {
         self.store.read(|db| {
             // To group the attempts, SQLite would sort them all first.
-            let mut select =
-                db.prepare_cached("SELECT host, end_reason = 'succeeded' FROM attempts WHERE sweep = ?")?;
+            let mut select = db.prepare_cached(
+                "SELECT host, iif(end_reason = 'succeeded', task, NULL) FROM attempts WHERE sweep = ? ORDER BY id DESC",
+            )?;
             let mut rows = select.query([sweep.0])?;
-            let mut tallies = BTreeMap::new();
+            let mut successes = BTreeMap::<String, Vec<_>>::new();
+            let mut seen = HashSet::new();
             while let Some(row) = rows.next()? {
                 let host = row.get_ref(0)?.as_str()?;
-                let done = usize::from(row.get::<_, bool>(1)?);
-                if let Some(tally) = tallies.get_mut(host) {
-                    *tally += done;
+                let latest = row.get::<_, Option<u32>>(1)?.filter(|&task| seen.insert(task));
+                let latest = latest.map(|task| TaskId::new(task as usize));
+                if let Some(tasks) = successes.get_mut(host) {
+                    tasks.extend(latest);
                 } else {
-                    tallies.insert(host.to_owned(), done);
+                    successes.insert(host.to_owned(), Vec::from_iter(latest));
                 }
             }
-            Ok(tallies)
+            Ok(successes)
         })
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Host, HostId};
+use gleaner_model::{Host, HostId, Moment, Seconds};
 
 use super::Measured;
+use crate::load::{latest, total};
 
 /// The machine of each of a sweep's hosts that is in use.
 #[derive(Default)]
@@ -20,6 +21,12 @@ impl Measured {
     pub fn machine_id(&self, host: &Host) -> Option<&str> {
         let is_on_its_own = host.cores.is_some() || host.is_described() || host.batch.is_some();
         self.platform.machine_id.as_deref().filter(|_| !is_on_its_own)
+    }
+
+    /// The CPUs that owners have left free in the last hour that was watched.
+    pub fn spare_cpus(&self, now: Moment) -> f64 {
+        let usage = total(latest(self.history.until(now), Seconds::HOUR));
+        f64::from(self.machine.cores) * if usage.seconds > 0.0 { 1.0 - usage.share_denied() } else { 1.0 }
     }
 }
 

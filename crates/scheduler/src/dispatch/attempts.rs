@@ -386,6 +386,7 @@ impl Dispatcher {
             return self.abandon(id, now);
         }
         let Some(assignment) = self.take(id) else { return };
+        let reason = if assignment.is_outdated && reason.uses_retry() { EndReason::Evicted } else { reason };
         let end = self.unbind(id, &assignment, reason, now).unwrap_or(EndReason::Superseded.into());
         self.commands.push(Command::Close(id, assignment, end));
         if end.reason.counts_against_host() {

@@ -188,6 +188,18 @@ impl Dispatcher {
         self.ask_all(chosen, Instruction::Evict, now);
     }
 
+    /// These attempts have other inputs than their tasks have now. They and their copies are evicted, and use no try even
+    /// if they fail first. Call it before the revised sweep has its plan, as no failure is counted until then.
+    pub fn handle_outdated(&mut self, attempts: &[AttemptId], now: Seconds) {
+        for &id in attempts {
+            let Some(&Assignment { sweep, task, .. }) = self.assignment(id) else { continue };
+            for id in ids(self.assignments_for(sweep, task)) {
+                self.update(id, |assignment| assignment.is_outdated = true);
+                self.ask(id, Instruction::Evict, now);
+            }
+        }
+    }
+
     /// Gives up those of the tasks that are open.
     pub fn handle_cancel(&mut self, sweep: SweepId, tasks: Vec<TaskId>, now: Seconds) {
         let Some(engine) = self.engine_mut(sweep) else { return };

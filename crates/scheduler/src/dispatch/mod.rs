@@ -27,7 +27,7 @@ pub use cluster::{Assignment, BackfillHead, Grant, Identify, Locality, Stage, Sw
 use decide::availability::{self, Earmarks, FreeSlots};
 use decide::leases::{self, LeasePlanner};
 use decide::prefetch::{self, Prefetch, StandbyChanges};
-pub use decide::projection::Newcomer;
+pub use decide::projection::{Newcomer, NewcomerHost};
 use decide::{preemption, projection};
 pub use events::StoredAssignment;
 use gleaner_model::{
@@ -37,7 +37,7 @@ use gleaner_model::{
 use gleaner_predict::Pool;
 
 use crate::engine::Engine;
-use crate::fairshare::{FairShare, Projection, SlotDemand};
+use crate::fairshare::{FairShare, Projection, SharedCpus, SlotDemand};
 use crate::forecast::{Overheads, RunningForecast};
 use crate::leases::HeldTask;
 use crate::tasks::{TaskSnapshot, TaskStates};
@@ -429,11 +429,13 @@ impl Dispatcher {
         projection::rivals(&self.cluster, sweep, worker)
     }
 
-    /// What the sweep's forecast is made from. `demand` is each sweep's by its latest forecast.
+    /// What the sweep's forecast is made from. `demand` is each sweep's by its latest forecast, and `shared` has the
+    /// workers that are one machine.
     pub fn running_forecast(
         &self,
         sweep: SweepId,
         demand: impl Fn(SweepId) -> Option<SlotDemand>,
+        shared: &[SharedCpus<WorkerId>],
         now: Seconds,
     ) -> Option<RunningForecast> {
         let is_displacing = |other: &Assignment| other.is_urgent && other.sweep != sweep && other.has_begun();
@@ -443,7 +445,7 @@ impl Dispatcher {
         Some(RunningForecast {
             sweep,
             engine,
-            projection: projection::projection(&self.cluster, sweep, demand, now),
+            projection: projection::projection(&self.cluster, sweep, demand, shared, now),
             overheads: Overheads { held: self.held_tasks(sweep, now), ..Overheads::default() },
             now,
         })
@@ -462,14 +464,15 @@ impl Dispatcher {
         held.collect()
     }
 
-    /// What would slow a sweep that is not submitted, if anything. `demand` is as for `running_forecast`.
+    /// What would slow a sweep that is not submitted, if anything. `demand` and `shared` are as for `running_forecast`.
     pub fn projection_for(
         &self,
         newcomer: &Newcomer,
         demand: impl Fn(SweepId) -> Option<SlotDemand>,
+        shared: &[SharedCpus<WorkerId>],
         now: Seconds,
     ) -> Option<Projection> {
-        projection::with_newcomer(&self.cluster, newcomer, demand, now)
+        projection::with_newcomer(&self.cluster, newcomer, demand, shared, now)
     }
 
     /// The sweep's tasks that would have started but for a fence.

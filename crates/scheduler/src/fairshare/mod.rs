@@ -12,7 +12,7 @@ mod shares;
 
 pub use backfill::{AvailableSlots, BackfillJob, BackfillReservation};
 pub use policy::{Preemption, Quota, Reservation, SharePolicy};
-pub use projection::{Contender, HostShare, Pace, Projection, SlotDemand};
+pub use projection::{Contender, HostShare, Pace, Projection, SharedCpus, SlotDemand};
 pub use shares::{FairShare, QueuePosition, RISE_EVERY, UsageAccount, decayed};
 
 #[cfg(test)]

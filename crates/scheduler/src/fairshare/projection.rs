@@ -46,6 +46,23 @@ pub struct Contender {
     pub hosts: Vec<HostShare>,
 }
 
+/// Hosts that are one machine under several names. Fair share deals out the slots of each apart, and the kernel then
+/// divides the CPUs evenly among the tasks of all.
+#[derive(Clone, Debug)]
+pub struct SharedCpus<Id> {
+    /// The hosts, sorted.
+    pub hosts: Vec<Id>,
+    /// The CPUs that owners leave free.
+    pub spare: f64,
+}
+
+impl<Id> SharedCpus<Id> {
+    /// The share of a CPU that each of so many busy slots gets.
+    fn each(&self, slots: f64) -> f64 {
+        (self.spare.max(EPSILON) / slots).min(1.0)
+    }
+}
+
 /// The sweeps and machines of one moment, to be run forward. All other times count from `now`.
 #[derive(Clone, Debug)]
 pub struct Projection {
@@ -53,6 +70,8 @@ pub struct Projection {
     pub now: Seconds,
     /// The slots of each machine.
     pub machines: Vec<u32>,
+    /// The machines that have the same CPUs, by their positions.
+    pub shared_cpus: Vec<SharedCpus<usize>>,
     pub contenders: BTreeMap<SweepId, Contender>,
 }
 
@@ -93,9 +112,12 @@ impl Projection {
         let mut time = Seconds::ZERO;
         let mut paces = Vec::new();
         for _ in 0..MOST_STEPS {
-            self.allocate(time);
+            let holdings = self.allocate(time);
+            let lost = self.lost_to_crowding(&holdings);
             let held = |id| self.shares.position(id).map_or(0.0, |position| position.charges.held);
-            let pace = |id, contender: &Contender| held(id) / contender.wanted().max(EPSILON);
+            let pace = |id, contender: &Contender| {
+                (held(id) - lost.get(&id).unwrap_or(&0.0)) / contender.wanted().max(EPSILON)
+            };
             paces.push((time, pace(sweep, self.contenders.get(&sweep)?)));
             // The sweep itself never ends here, as it may take far longer than is expected.
             let others = self.contenders.iter().filter(|&(&id, other)| id != sweep && pace(id, other) > 0.0);
@@ -130,12 +152,28 @@ impl Projection {
         })
     }
 
+    /// How many slots' worth of work each sweep loses, as its tasks get less of a shared CPU than if it were alone.
+    fn lost_to_crowding(&self, holdings: &Holdings) -> BTreeMap<SweepId, f64> {
+        let mut lost = BTreeMap::new();
+        for cpus in &self.shared_cpus {
+            let held = |id| cpus.hosts.iter().filter_map(|&machine| holdings.get(&(id, machine))).sum::<f64>();
+            let all: f64 = self.contenders.keys().map(|&id| held(id)).sum();
+            for (&id, contender) in self.contenders.iter().filter(|&(&id, _)| held(id) > 0.0) {
+                let there = contender.hosts.iter().filter(|host| cpus.hosts.binary_search(&host.machine).is_ok());
+                let alone = there.map(|host| f64::from(host.slots)).sum::<f64>().min(contender.wanted());
+                *lost.entry(id).or_default() += held(id) * (1.0 - cpus.each(all) / cpus.each(alone)).max(0.0);
+            }
+        }
+        lost
+    }
+
     /// Works out what each sweep holds at that time. Only an urgent sweep can have the slots of tasks that still run.
-    fn allocate(&mut self, time: Seconds) {
+    fn allocate(&mut self, time: Seconds) -> Holdings {
         self.shares.reset();
         let is_open = |host: &&HostShare| host.barred.iter().all(|&(from, until)| !(from..until).contains(&time));
         let claim = |contender: &Contender, slots: fn(&HostShare) -> u32| Claim {
             wanted: contender.wanted(),
+            taken: Vec::new(),
             machines: contender
                 .hosts
                 .iter()
@@ -158,13 +196,24 @@ impl Projection {
             distribute(&mut self.shares, class.clone(), &mut running, &mut free, portion);
             distribute(&mut self.shares, class, &mut claims, &mut free, portion);
         }
+        let mut holdings = Holdings::new();
+        for (id, claim) in running.into_iter().chain(claims).filter(|_| !self.shared_cpus.is_empty()) {
+            for (machine, slots) in claim.taken {
+                *holdings.entry((id, machine)).or_default() += slots;
+            }
+        }
+        holdings
     }
 }
 
-/// What a sweep could take in all, and what it has yet to take of each machine, last first.
+/// The slots that each sweep holds on each machine. They are counted only where some machines share CPUs.
+type Holdings = BTreeMap<(SweepId, usize), f64>;
+
+/// What a sweep could take in all, what it has yet to take of each machine, last first, and what it has taken.
 struct Claim {
     wanted: f64,
     machines: Vec<(usize, f64)>,
+    taken: Vec<(usize, f64)>,
 }
 
 /// Gives out the `free` slots a portion at a time, each to the sweep that fair share puts first.
@@ -194,6 +243,7 @@ impl Claim {
         while let Some((machine, left)) = self.machines.last_mut().filter(|_| most - taken > EPSILON) {
             let part = (most - taken).min(*left).min(free[*machine]);
             taken += part;
+            self.taken.push((*machine, part));
             *left -= part;
             free[*machine] -= part;
             if left.min(free[*machine]) <= EPSILON {

@@ -32,6 +32,8 @@ pub struct TaskRevision {
     after: TaskStates,
     /// Tasks whose result the revision has found out of date, sorted by id.
     withdrawn: Vec<TaskId>,
+    /// The tasks that get all their tries anew, sorted by id.
+    renewed: Vec<TaskId>,
 }
 
 /// The id that each of a sweep's hosts has in its next version, by its old id. `None` for a host that is gone.
@@ -40,7 +42,7 @@ pub(crate) type NewHostIds = [Option<HostId>];
 impl TaskRevision {
     /// A revision that gives the tasks just the states in `after`.
     pub fn new(before: TaskStates, after: TaskStates) -> Self {
-        Self { before, after, withdrawn: Vec::new() }
+        Self { before, after, withdrawn: Vec::new(), renewed: Vec::new() }
     }
 
     /// A revision in which tasks keep what this sweep has made of them, unless they are reopened.
@@ -61,7 +63,12 @@ impl TaskRevision {
                 found.replace(new, before.of(old));
             }
         }
-        Self::new(before, TaskTable::new(workload.clone(), found).into_states())
+        let renewed = match reopening {
+            Reopening::All => found.open().collect(),
+            Reopening::Chosen(tasks) => tasks.to_vec(),
+            Reopening::Postponed | Reopening::None => Vec::new(),
+        };
+        Self { renewed, ..Self::new(before, TaskTable::new(workload.clone(), found).into_states()) }
     }
 
     /// Names the tasks whose result is out of date. One of them that finishes before the revision is applied has that
@@ -81,17 +88,21 @@ impl TaskRevision {
     }
 
     /// The new version's states, with all that has happened in the old one until `present`. A task that stays open
-    /// keeps its failures, so a revision gives it no new tries.
+    /// keeps its failures, unless the revision would reopen it had it failed. Then it does not matter whether its last
+    /// try came just before the revision was prepared or just after.
     pub(crate) fn catch_up(self, present: &TaskStates, hosts: &NewHostIds) -> TaskStates {
-        let Self { before, mut after, withdrawn } = self;
+        let Self { before, mut after, withdrawn, renewed } = self;
+        let is_renewed = |task| renewed.binary_search(&task).is_ok();
         for task in present.tasks_where(|state| state != Blocked) {
             let state = present.of(task).as_stored();
             let is_news = after.has(task) && state != before.of(task).as_stored();
-            if is_news && (state != Done || withdrawn.binary_search(&task).is_err()) {
+            let is_void =
+                state == Done && withdrawn.binary_search(&task).is_ok() || state == Failed && is_renewed(task);
+            if is_news && !is_void {
                 after.replace(task, state);
             }
         }
-        for (task, setbacks) in present.all_setbacks() {
+        for (task, setbacks) in present.all_setbacks().filter(|&(task, _)| !is_renewed(task)) {
             let avoided_host = setbacks.avoided_host.and_then(|host| hosts[host.index()]);
             after.set_setbacks(task, Setbacks { failures: setbacks.failures, refused_by: Vec::new(), avoided_host });
         }

@@ -120,6 +120,22 @@ fn a_revision_catches_up_with_ends_and_failures_but_not_with_a_withdrawn_result_
 }
 
 #[test]
+fn a_retry_gives_its_tasks_all_their_tries_whatever_failed_while_it_was_prepared() {
+    let mut table = table(&vec![vec![]; 4]);
+    let before = table.states().clone();
+    let chosen = [0, 1].map(TaskId::new);
+    let revision =
+        TaskRevision::carrying_over(before.clone(), before, Reopening::Chosen(&chosen), |_| None, table.workload());
+    for (failed, tried) in [(0, 1), (2, 3)] {
+        let _ = table.fail(TaskId::new(failed));
+        table.count_setback(TaskId::new(tried), HOST, EndReason::Failed);
+    }
+    let after = revision.catch_up(table.states(), &[Some(HOST)]);
+    assert_eq!(all(&after), [Ready, Ready, Failed, Ready]);
+    assert_eq!([1, 3].map(|task| after.failures(TaskId::new(task))), [0, 1]);
+}
+
+#[test]
 fn a_dropped_task_counts_in_no_total_and_stays_dropped_whatever_its_attempts_did() {
     let snapshot = TaskStates::from_iter([Waiting, Dropped, Dropped, Waiting]).snapshot();
     assert_eq!(snapshot.states, "1o2x1o");

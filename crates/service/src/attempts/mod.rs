@@ -407,7 +407,7 @@ fn record(
     if attempt.is_published
         && let Some(hosts) = live.active_hosts()
     {
-        hosts.count_task_done(assignment.host);
+        hosts.count_task_done(assignment.task, assignment.host);
     }
     let Some(assigned) = assignment_row(id, assignment, live) else { return };
     let host = &assigned.host;

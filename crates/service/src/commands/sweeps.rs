@@ -49,15 +49,17 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
         let is_over = record.end.is_some();
         let choose = move || {
             let mut tasks = list.select(&select)?;
-            tasks.retain(|&task| match list.states.of(task) {
-                TaskState::Failed | TaskState::Cancelled => true,
-                state => state.is_open() && is_over,
+            // An open task of a live sweep is chosen too, as it may fail on the old inputs before the retry takes effect.
+            let is_open = |task| list.states.is_open(task);
+            tasks.retain(|&task| {
+                is_open(task) || matches!(list.states.of(task), TaskState::Failed | TaskState::Cancelled)
             });
             tasks.sort_unstable();
-            Ok::<_, ServiceError>(tasks)
+            let needs_retry = tasks.iter().any(|&task| is_over || !is_open(task));
+            Ok::<_, ServiceError>((tasks, needs_retry))
         };
-        let chosen = blocking(choose).await?;
-        if chosen.is_empty() && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
+        let (chosen, needs_retry) = blocking(choose).await?;
+        if !needs_retry && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
             let problem =
                 Problem::new(format!("none of those tasks of the sweep {} has failed or was cancelled", record.name));
             return Err(ServiceError::Conflict(

@@ -1,6 +1,6 @@
 //! The steps in a sweep's life that involve several parts: recovery, a new version, the first plan, and the end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_model::{AttemptId, HostId, Seconds, SweepId};
@@ -158,8 +158,8 @@ impl Core {
         if prepared.has_new_inputs {
             live.note_new_inputs(&self.cx);
         }
-        if prepared.evicts_outdated {
-            find_outdated_attempts(live.version(), &self.attempts, &self.cx);
+        if prepared.evicts_outdated && find_outdated_attempts(live.version(), &self.attempts, &self.cx) {
+            live.begin_search_for_outdated();
         }
         // The sweep that this one is to wait for may have ended meanwhile.
         self.sweeps.release_waiting(&self.cx);
@@ -181,13 +181,16 @@ impl Core {
         workers.remove_user(id);
         let hosts = if needs_hosts { &version.sweep.hosts[..] } else { &[] };
         let worker_ids = workers.enrol(hosts, &version.environment, cx);
-        let live = LiveSweep::new(record, version.clone(), &worker_ids, previous, cx);
+        let mut live = LiveSweep::new(record, version.clone(), &worker_ids, previous, cx);
 
         accounts.apply_policy(live.record(), cx);
         reservations.apply(workers, cx);
         let config = Strategy::of(&live.record().settings).scheduler_config(cx.clock_origin());
         let clock = cx.clock();
         hand_over(&mut cx.dispatcher, version.definition(config, worker_ids.clone()), clock);
+        if let Some((hosts, states)) = live.active_hosts().zip(cx.dispatcher.tasks(id)) {
+            hosts.recall_work(states, cx.store());
+        }
         live.apply_holds(cx);
         sweeps.insert(live);
         for (index, worker) in worker_ids.into_iter().enumerate() {
@@ -209,11 +212,11 @@ impl Core {
         }
     }
 
-    /// Evicts these attempts, and all others of their tasks.
-    pub(super) fn evict_tasks_of(&mut self, id: SweepId, attempts: &[AttemptId]) {
-        let assignments = attempts.iter().filter_map(|&attempt| self.cx.dispatcher.assignment(attempt));
-        let tasks = BTreeSet::from_iter(assignments.map(|assignment| assignment.task));
-        self.cx.dispatcher.handle_evict(|it| it.sweep == id && tasks.contains(&it.task), self.cx.clock());
+    pub(super) fn evict_outdated(&mut self, id: SweepId, attempts: &[AttemptId]) {
+        self.cx.dispatcher.handle_outdated(attempts, self.cx.clock());
+        if let Some(live) = self.sweeps.get_mut(id) {
+            live.end_search_for_outdated();
+        }
     }
 
     pub(super) fn handle_sweep_event(&mut self, version: &Arc<SweepVersion>, event: SweepEvent) {
@@ -260,7 +263,8 @@ impl Core {
         if live.has_deadline_come_into_doubt(&troubles, &mut self.cx) {
             self.notify(id, Occasion::DeadlineInDoubt);
         }
-        self.sweeps.forecast_if_due(id, self.accounts.changes() + self.reservations.changes(), &self.cx);
+        let sharing_changes = self.accounts.changes() + self.reservations.changes();
+        self.sweeps.forecast_if_due(id, sharing_changes, &self.workers, &self.cx);
     }
 
     /// Tells the sweeps that use the worker that it waits for its user to log in again.

@@ -163,7 +163,7 @@ impl Core {
                 }
             }
             Event::RevisionEnded(id) => self.end_revision(id),
-            Event::AttemptsOutdated(id, attempts) => self.evict_tasks_of(id, &attempts),
+            Event::AttemptsOutdated(id, attempts) => self.evict_outdated(id, &attempts),
             Event::PlanEncoded { id, sweep, json, presence } => {
                 if self.sweeps.get(id).is_none_or(|live| Arc::ptr_eq(live.sweep(), &sweep)) {
                     self.cx.journal.writes().charts().first_plan(id, json);

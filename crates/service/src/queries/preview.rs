@@ -58,6 +58,8 @@ pub struct SweepPreview {
     left: Option<Vec<TaskId>>,
     /// Why each host cannot be used, if it cannot.
     absences: Vec<Option<String>>,
+    /// The id of each host's machine, where that is known and matters. Empty for a sweep that is under way.
+    pub(super) machines: Vec<Option<String>>,
     /// A live sweep's engine, with what is running.
     under_way: Option<RunningForecast>,
     company: Company,
@@ -184,7 +186,9 @@ impl SweepPreview {
         if !case.workload.is_empty() {
             refuse_if_stranded(&sweep, &case, original, measured)?;
         }
+        let machine = |(index, host)| Some(measured(index)?.machine_id(host)?.to_owned());
         Ok(Self {
+            machines: sweep.hosts.iter().enumerate().map(machine).collect(),
             sweep,
             troubles: Troubles::before_running(&case.costs),
             model: case,
@@ -408,7 +412,7 @@ pub async fn preview_live(
 /// `None` unless the sweep is live and has a plan.
 pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
     let live = view.sweeps.get(id)?;
-    let running = view.sweeps.running_forecast(id, view.cx)?;
+    let running = view.sweeps.running_forecast(id, view.workers, view.cx)?;
     let at = now();
     let settings = &live.record().settings;
     let strategy = Strategy { deadline: deadline.or(settings.deadline), ..Strategy::of(settings) };
@@ -434,6 +438,7 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
         warnings: Vec::new(),
         left: Some(left),
         absences,
+        machines: Vec::new(),
         under_way: Some(running),
         company: Company { hindrances: hindrances(view, live), ..Company::default() },
     })

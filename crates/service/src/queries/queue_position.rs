@@ -75,7 +75,8 @@ fn rivals_with_slots(view: &View, live: &LiveSweep) -> Vec<SweepId> {
 
 /// What a sweep's forecast counts besides its own tasks and hosts.
 pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
-    let mut counted = Vec::from_iter(rivals_in_words(view, &live.hosts().rivals(view.dispatcher)));
+    let mut counted =
+        Vec::from_iter(rivals_in_words(view, &live.hosts().rivals_for_cpus(view.workers, view.dispatcher)));
     if view.dispatcher.fair_share().is_limited(live.id()) {
         counted.push("its limit".into());
     }

@@ -52,7 +52,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
     let store = service.store.clone();
     blocking(move || {
         let (record, states) = store.sweeps().tasks(record.id)?.ok_or_else(ServiceError::sweep_is_forgotten)?;
-        let tallies = store.attempts().tallies(record.id)?;
+        let successes = store.attempts().successes(record.id)?;
         let hosts = record.end.iter().flat_map(|end| &end.hosts).map(|(name, problem)| SweepHost {
             id: name.clone(),
             state: None,
@@ -60,7 +60,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
             slots: 0,
             running: 0,
             yielding: 0,
-            done: tallies.get(name).copied().unwrap_or_default(),
+            done: successes.get(name).into_iter().flatten().filter(|&&task| states.of(task) == TaskState::Done).count(),
         });
         Ok(SweepStatus { hosts: hosts.collect(), ..bare_status(&record, &states, 0) })
     })
@@ -188,7 +188,7 @@ fn add_outlook(status: &mut SweepStatus, view: &View, live: &LiveSweep) {
     let troubles = Troubles::of(live, view);
     let is_at_work =
         matches!(status.state, SweepState::Running | SweepState::Waiting) && live.record().behind.is_none();
-    let forecast = live.forecaster().aged(Moment(status.head.at)).filter(|_| is_at_work);
+    let forecast = live.aged_forecast(Moment(status.head.at), view.dispatcher).filter(|_| is_at_work);
     status.chance = status.deadline.and_then(|deadline| troubles.chance(forecast, Seconds(deadline)));
     status.failing = troubles.failing();
     status.hangs = troubles.hangs().clone();
@@ -213,6 +213,7 @@ fn explain_lack_of_forecast(view: &View, live: &LiveSweep) -> String {
         Some((Err(NoForecast::NoHost), _)) if has_unplaceable() => live.explain_lack_of_hosts(view.workers, view.cx),
         Some((Err(NoForecast::NoHost), _)) => "waiting for a host".into(),
         Some((Err(unknown @ NoForecast::Turn), _)) => unknown.to_string(),
+        Some((Ok(_), _)) => "its hosts or tasks have changed, so a new forecast is being made".into(),
         Some(_) => "a forecast follows the first result".into(),
         None => "a forecast is being made".into(),
     }

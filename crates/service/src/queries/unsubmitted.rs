@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::{Selection, Submission};
 use gleaner_model::{Environment, Host, HostId, Needs, Seconds, SweepId, TaskId};
-use gleaner_scheduler::dispatch::{Newcomer, Stage, WorkerId};
+use gleaner_scheduler::dispatch::{Newcomer, NewcomerHost, Stage, WorkerId};
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::forecast::NoForecast;
 use gleaner_scheduler::tasks::TaskState;
@@ -199,18 +199,28 @@ fn company(
     view: &View,
 ) -> Company {
     let demand = |id| view.sweeps.demand_left(id, view.cx);
-    let hosts = workers.iter().zip(&preview.model.hosts);
+    let own = BTreeSet::from_iter(preview.machines.iter().flatten().map(String::as_str));
+    let mut machines = view.workers.by_machine();
+    machines.retain(|machine, workers| workers.len() > 1 || own.contains(machine));
+    let (ids, shared): (Vec<_>, Vec<_>) =
+        machines.into_iter().map(|(id, workers)| (id, view.workers.shared_cpus(workers))).unzip();
+    let hosts = workers.iter().zip(&preview.model.hosts).enumerate().filter_map(|(index, (&worker, host))| {
+        let machine = preview.machines.get(index).and_then(|id| ids.binary_search(&id.as_deref()?).ok());
+        Some(NewcomerHost { worker, slots: host.as_ref()?.capacity.slots, machine })
+    });
     let newcomer = Newcomer {
         id,
         policy,
-        hosts: hosts.filter_map(|(&worker, host)| Some((worker, host.as_ref()?.capacity.slots))).collect(),
+        hosts: hosts.collect(),
         wait: rival.and_then(demand).map_or(Seconds::ZERO, |demand| demand.time),
     };
-    let rivals = newcomer.hosts.iter().filter_map(|&(worker, _)| worker);
+    let used = BTreeSet::from_iter(newcomer.hosts.iter().filter_map(|host| host.machine));
+    let beside = used.into_iter().flat_map(|machine| shared[machine].hosts.iter().copied());
+    let rivals = newcomer.hosts.iter().filter_map(|host| host.worker).chain(beside);
     let rivals = BTreeSet::from_iter(rivals.flat_map(|worker| view.dispatcher.rivals(newcomer.id, worker)));
     let mut counted = Vec::from_iter(rivals_in_words(view, &rivals));
     counted.extend(rival.map(|id| format!("the wait for {}, which has some of its tasks", view.sweeps.name_of(id))));
-    let projection = view.dispatcher.projection_for(&newcomer, demand, view.cx.clock());
+    let projection = view.dispatcher.projection_for(&newcomer, demand, &shared, view.cx.clock());
     if projection.is_some() && counted.is_empty() {
         counted.push("limits and reservations".into());
     }

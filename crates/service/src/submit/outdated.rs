@@ -1,4 +1,4 @@
-//! Finds the running attempts that a new version of their sweep would give other inputs.
+//! Finds the attempts under way that a new version of their sweep would give other inputs.
 
 use std::sync::Arc;
 
@@ -14,17 +14,19 @@ use crate::events::Event;
 use crate::provenance::{has_format_2_digest, keep_to_changes, known_parts};
 use crate::submit::version::SweepVersion;
 
-/// Compares on another thread, and reports with `Event::AttemptsOutdated`.
-pub(crate) fn find_outdated_attempts(version: &Arc<SweepVersion>, attempts: &Attempts, cx: &Context) {
-    let begun = cx.dispatcher.assignments_of(version.id).filter(|(_, assignment)| assignment.has_begun());
-    let running = Vec::from_iter(begun.filter_map(|(id, it)| Some((*it, attempts.get(id)?.order()?.clone()))));
-    let Some(states) = cx.dispatcher.tasks(version.id).filter(|_| !running.is_empty()).cloned() else { return };
+/// Compares on another thread, and reports with `Event::AttemptsOutdated`. Returns false if there is nothing to compare.
+/// Attempts in a host's queue count too, as they may begin before they are recalled.
+pub(crate) fn find_outdated_attempts(version: &Arc<SweepVersion>, attempts: &Attempts, cx: &Context) -> bool {
+    let sent = cx.dispatcher.assignments_of(version.id).filter(|(_, assignment)| assignment.is_sent());
+    let running = Vec::from_iter(sent.filter_map(|(id, it)| Some((*it, attempts.get(id)?.order()?.clone()))));
+    let Some(states) = cx.dispatcher.tasks(version.id).filter(|_| !running.is_empty()).cloned() else { return false };
     let version = version.clone();
     let service = cx.service.clone();
     tokio::task::spawn_blocking(move || {
         let outdated = running.iter().filter(|(it, order)| is_outdated(it, order, &version, &states, &service.store));
         service.post(Event::AttemptsOutdated(version.id, outdated.map(|(_, order)| order.attempt).collect()));
     });
+    true
 }
 
 fn is_outdated(

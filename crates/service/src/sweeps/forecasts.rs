@@ -7,8 +7,9 @@ use gleaner_model::{Moment, Probability, Seconds, SweepId};
 use gleaner_predict::{LoadForecast, PoolForecast};
 use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast};
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 
-use super::troubles::AgedForecast;
+use super::hosts::SweepHosts;
 use crate::{blocking, now};
 
 const SHORTEST_REST: Duration = Duration::from_millis(500);
@@ -19,6 +20,9 @@ const USUAL_REST: u32 = 30;
 const REST_IF_STALE: u32 = 4;
 /// Effort for each second that the sweep has left, as one that is over in seconds is not worth the whole effort.
 const EFFORT_A_SECOND: f64 = 2000.0;
+/// A forecast is not shown once this share of its slots or tasks has changed. Hosts of a large pool come and go all the
+/// time, so that would never have a forecast if any change counted.
+const OUTDATING_SHARE: f64 = 0.05;
 
 #[derive(Default)]
 pub(crate) struct Forecaster {
@@ -39,15 +43,39 @@ pub(crate) struct NewForecast {
     took: Duration,
 }
 
-/// What a forecast assumes of hosts and of other sweeps. It is stale once this changes.
-#[derive(PartialEq)]
+/// What a forecast assumes of its sweep and of others. It is stale once this changes.
 pub(crate) struct Assumptions {
     /// How often share policies, accounts and reservations have changed.
     pub(super) sharing_changes: u64,
     /// The other sweeps that are at work, each with whether its demand has been forecast.
     pub(super) others: Vec<(SweepId, bool)>,
-    /// Whether each of the sweep's hosts is in use.
-    pub(super) hosts: Vec<bool>,
+    pub(super) scope: Scope,
+}
+
+/// The hosts and tasks that a forecast is for.
+pub(crate) struct Scope {
+    /// The slots of each of the sweep's hosts, which are none unless it is in use.
+    slots: Vec<u32>,
+    open: usize,
+    cancelled: usize,
+}
+
+impl Scope {
+    pub(super) fn of(hosts: &SweepHosts, states: &TaskStates) -> Self {
+        Self {
+            slots: hosts.iter().map(|(_, host)| host.estimate().map_or(0, |it| it.capacity.slots)).collect(),
+            open: states.open_count(),
+            cancelled: states.count(TaskState::Cancelled),
+        }
+    }
+
+    /// Whether a forecast for this scope is wrong for the `present` one, and not just old.
+    fn is_outdated_by(&self, present: &Self) -> bool {
+        let slots: f64 = self.slots.iter().copied().map(f64::from).sum();
+        let changed: f64 = self.slots.iter().zip(&present.slots).map(|(&was, &is)| f64::from(was.abs_diff(is))).sum();
+        let cancelled = present.cancelled.abs_diff(self.cancelled) as f64;
+        changed >= OUTDATING_SHARE * slots.max(1.0) || cancelled >= OUTDATING_SHARE * self.open.max(1) as f64
+    }
 }
 
 impl Forecaster {
@@ -61,9 +89,10 @@ impl Forecaster {
         Some((result.as_ref().ok()?, made))
     }
 
-    /// The latest forecast as it stands `at` that moment.
-    pub(crate) fn aged(&self, at: Moment) -> Option<AgedForecast<'_>> {
-        self.forecast().map(|(forecast, made)| AgedForecast { forecast, age: at - made })
+    /// The same, unless it is known to be wrong for the `present` hosts and tasks.
+    pub(super) fn current(&self, present: &Scope) -> Option<(&Arc<Forecast>, Moment)> {
+        self.latest.as_ref().filter(|latest| !latest.assumptions.scope.is_outdated_by(present))?;
+        self.forecast()
     }
 
     pub(crate) fn has_demand(&self) -> bool {
@@ -85,12 +114,17 @@ impl Forecaster {
         let Some(latest) = &self.latest else { return true };
         let median = latest.result.as_ref().map(|forecast| forecast.distribution.quantile(Probability::P50));
         let is_overtaken = median.is_ok_and(|median| now() - latest.made > median);
-        let is_stale = tasks_done > 2 * latest.tasks_done || is_overtaken || *assumptions != latest.assumptions;
-        let rest = match is_stale {
-            // With a host more or fewer, the figures that users see are not just old, but wrong.
-            true if assumptions.hosts != latest.assumptions.hosts => latest.took,
-            true => latest.took * REST_IF_STALE,
-            false => latest.took * USUAL_REST,
+        let Assumptions { sharing_changes, others, scope } = &latest.assumptions;
+        let is_sharing_new = (sharing_changes, others) != (&assumptions.sharing_changes, &assumptions.others);
+        let rest = if scope.is_outdated_by(&assumptions.scope) {
+            // Users see no forecast until the next is made.
+            Duration::ZERO
+        } else if scope.slots != assumptions.scope.slots {
+            latest.took
+        } else if tasks_done > 2 * latest.tasks_done || is_overtaken || is_sharing_new {
+            latest.took * REST_IF_STALE
+        } else {
+            latest.took * USUAL_REST
         };
         latest.ready.elapsed() >= rest.max(SHORTEST_REST)
     }
@@ -127,9 +161,21 @@ impl Forecaster {
 mod tests {
     use super::*;
 
+    fn scope(slots: [u32; 2], cancelled: usize) -> Scope {
+        Scope { slots: slots.into(), open: 100 - cancelled, cancelled }
+    }
+
+    #[test]
+    fn a_forecast_is_outdated_by_a_change_of_hosts_or_tasks_unless_that_is_slight() {
+        let is_outdated = |slots, cancelled| scope([40, 1], 0).is_outdated_by(&scope(slots, cancelled));
+        assert!(is_outdated([0, 1], 0) && is_outdated([40, 1], 5));
+        assert!(!is_outdated([40, 1], 0) && !is_outdated([40, 0], 4));
+        assert!(scope([0, 1], 0).is_outdated_by(&scope([1, 0], 0)));
+    }
+
     #[test]
     fn a_forecast_is_made_again_as_soon_as_a_host_leaves() {
-        let assuming = |hosts: [bool; 2]| Assumptions { sharing_changes: 0, others: Vec::new(), hosts: hosts.into() };
+        let assuming = |slots: [u32; 2]| Assumptions { sharing_changes: 0, others: Vec::new(), scope: scope(slots, 0) };
         let took = Duration::from_secs(20);
         let mut forecaster = Forecaster::default();
         forecaster.accept(NewForecast {
@@ -137,10 +183,10 @@ mod tests {
             demand: None,
             made: now(),
             tasks_done: 1,
-            assumptions: assuming([true, true]),
+            assumptions: assuming([1, 1]),
             ready: Instant::now().checked_sub(took).unwrap(),
             took,
         });
-        assert_eq!([[true, true], [true, false]].map(|hosts| forecaster.is_due(1, &assuming(hosts))), [false, true]);
+        assert_eq!([[1, 1], [1, 0]].map(|hosts| forecaster.is_due(1, &assuming(hosts))), [false, true]);
     }
 }

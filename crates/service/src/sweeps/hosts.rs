@@ -7,10 +7,11 @@ use std::sync::Arc;
 use gleaner_api::documents::{HostState, count};
 use gleaner_model::{
     Access, AttemptId, Attributes, Bytes, FileId, HostId, Link, Moment, Platform, Seconds, Storage, SweepId,
-    TaskFolder, Work,
+    TaskFolder, TaskId, Work,
 };
 use gleaner_predict::{CapacityEstimate, CapacityEstimator, Presence, SharedMachines};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::{Connection, RequestError, Workspace};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -44,6 +45,8 @@ pub(crate) struct SweepHosts {
     needs_load: bool,
     /// Indexed by `HostId`. Empty for a sweep that had nothing to do from the start.
     hosts: Vec<HostUse>,
+    /// For each task that counts as done, by its id, the host that did it last.
+    done_on: Vec<Option<HostId>>,
     machines: SharedMachines,
     /// The hosts that the user has been told are the same machine as another.
     reported_as_shared: BTreeSet<HostId>,
@@ -63,6 +66,9 @@ pub(crate) struct HostUse {
     estimate: Option<CapacityEstimate>,
     /// Present while the host is in an outage, and is expected back.
     estimate_on_return: Option<CapacityEstimate>,
+    /// Present while the host is in use, and other sweeps work on its machine under other names. It leaves them out,
+    /// as a forecast counts them for just as long as they last.
+    alone: Option<Box<(CapacityEstimator, CapacityEstimate)>>,
     was_used: bool,
     /// The state that the user was last told keeps the host out of use.
     reported_state: Option<HostState>,
@@ -125,13 +131,18 @@ impl HostUse {
         self.estimate.as_ref()
     }
 
-    pub(crate) fn estimate_on_return(&self) -> Option<&CapacityEstimate> {
-        self.estimate_on_return.as_ref()
+    /// What a forecast takes in place of the engine's estimate: that of a host which is expected back, or that of one
+    /// which other sweeps do not crowd.
+    pub(crate) fn estimate_for_forecasts_only(&self) -> Option<&CapacityEstimate> {
+        match self.estimate {
+            Some(_) => self.alone.as_deref().map(|(_, estimate)| estimate),
+            None => self.estimate_on_return.as_ref(),
+        }
     }
 
     /// The estimate of a host that is in use or is expected back.
     pub(crate) fn estimate_to_forecast(&self) -> Option<&CapacityEstimate> {
-        self.estimate().or(self.estimate_on_return())
+        self.estimate_for_forecasts_only().or(self.estimate())
     }
 
     pub(crate) fn was_used(&self) -> bool {
@@ -150,14 +161,9 @@ impl SweepHosts {
         version: Arc<SweepVersion>,
         workers: &[WorkerId],
         previous: Option<&Self>,
-        store: &Store,
     ) -> Self {
         let strategy = Strategy::of(&record.settings);
-        let tallies = store.attempts().tallies(record.id).unwrap_or_else(|error| {
-            warn!(sweep = %record.name, %error, "cannot read how many tasks each host has done");
-            BTreeMap::new()
-        });
-        let hosts = workers.iter().zip(&version.sweep.hosts).map(|(&worker, description)| {
+        let hosts = workers.iter().map(|&worker| {
             let before = previous.and_then(|previous| previous.hosts.iter().find(|host| host.worker == worker));
             HostUse {
                 worker,
@@ -167,15 +173,17 @@ impl SweepHosts {
                 estimator: CapacityEstimator::new(version.most_cpus, strategy.model),
                 estimate: None,
                 estimate_on_return: None,
-                was_used: before.map_or(tallies.contains_key(&description.name), |before| before.was_used),
+                alone: None,
+                was_used: before.is_some_and(|before| before.was_used),
                 reported_state: before.and_then(|before| before.reported_state),
-                tasks_done: tallies.get(&description.name).copied().unwrap_or_default(),
+                tasks_done: 0,
             }
         });
         Self {
             sweep_name: record.name.clone(),
             needs_load: is_worth_a_probe(&version) || !strategy.policy.mode.uses_late_hosts(),
             hosts: hosts.collect(),
+            done_on: Vec::new(),
             machines: SharedMachines::default(),
             reported_as_shared: BTreeSet::new(),
             links: version.links.clone(),
@@ -196,9 +204,28 @@ impl SweepHosts {
         self.version.sweep.hosts.get(id.index()).map_or("", |host| &host.name)
     }
 
-    pub(crate) fn count_task_done(&mut self, id: HostId) {
-        if let Some(host) = self.hosts.get_mut(id.index()) {
-            host.tasks_done += 1;
+    /// Reads which hosts have been used, and which of the tasks that are done in these `states` each has done.
+    pub(crate) fn recall_work(&mut self, states: &TaskStates, store: &Store) {
+        let mut successes = store.attempts().successes(self.version.id).unwrap_or_else(|error| {
+            warn!(sweep = %self.sweep_name, %error, "cannot read how many tasks each host has done");
+            BTreeMap::new()
+        });
+        for id in (0..self.hosts.len()).map(HostId::new) {
+            let Some(tasks) = successes.remove(self.name(id)) else { continue };
+            self.hosts[id.index()].was_used = true;
+            for task in tasks.into_iter().filter(|&task| states.of(task) == TaskState::Done) {
+                self.count_task_done(task, id);
+            }
+        }
+    }
+
+    /// A task that is done again counts only for the host that did it last.
+    pub(crate) fn count_task_done(&mut self, task: TaskId, id: HostId) {
+        let Some(host) = self.hosts.get_mut(id.index()) else { return };
+        host.tasks_done += 1;
+        self.done_on.resize(self.done_on.len().max(task.index() + 1), None);
+        if let Some(earlier) = self.done_on[task.index()].replace(id) {
+            self.hosts[earlier.index()].tasks_done -= 1;
         }
     }
 
@@ -357,6 +384,13 @@ impl SweepHosts {
             if worker.other_slots() > own { workers.slots_beside(host.worker, self.version.id, cx) } else { 0 };
         host.estimator.set_other_slots(own.saturating_add(of_others));
         host.estimate = is_usable.then(|| host.estimator.estimate(description, worker.measured(), now()));
+        let before = host.alone.take();
+        host.alone = (is_usable && of_others > 0).then(|| {
+            let mut estimator = before.map_or_else(|| host.estimator.clone(), |before| before.0);
+            estimator.set_other_slots(own);
+            let estimate = estimator.estimate(description, worker.measured(), now());
+            Box::new((estimator, estimate))
+        });
         let away =
             worker.measured_before_outage().filter(|_| !matches!(state, HostState::Unusable | HostState::Drained));
         let returning = away.map(|it| host.estimator.estimate_as(description, Some(it), Some(Presence::Down), now()));
@@ -483,6 +517,14 @@ impl SweepHosts {
     /// The other sweeps that want slots of these hosts.
     pub(crate) fn rivals(&self, dispatcher: &Dispatcher) -> BTreeSet<SweepId> {
         self.hosts.iter().flat_map(|host| dispatcher.rivals(self.version.id, host.worker)).collect()
+    }
+
+    /// The same, and those that work on these hosts' machines under other names.
+    pub(crate) fn rivals_for_cpus(&self, workers: &Workers, dispatcher: &Dispatcher) -> BTreeSet<SweepId> {
+        let own = BTreeSet::from_iter(self.hosts.iter().map(|host| host.worker));
+        let machines = workers.by_machine().into_values().filter(|all| all.iter().any(|worker| own.contains(worker)));
+        let all = machines.flatten().chain(own.iter().copied());
+        all.flat_map(|worker| dispatcher.rivals(self.version.id, worker)).collect()
     }
 
     /// Tells the engine which hosts have turned out to share a disk.

@@ -28,7 +28,7 @@ use gleaner_scheduler::forecast::{Overheads, RunningForecast};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_transport::{Connection, RequestError};
 
-use self::forecasts::Assumptions;
+use self::forecasts::{Assumptions, Scope};
 use self::hosts::{Admitted, SweepHosts};
 use self::live::LiveSweep;
 use crate::context::Context;
@@ -193,17 +193,16 @@ impl LiveSweeps {
     }
 
     /// Begins a new forecast, if it is time for one. `sharing_changes` counts changes to policies and reservations.
-    pub(crate) fn forecast_if_due(&mut self, id: SweepId, sharing_changes: u64, cx: &Context) {
+    pub(crate) fn forecast_if_due(&mut self, id: SweepId, sharing_changes: u64, workers: &Workers, cx: &Context) {
         let Some(states) = cx.dispatcher.tasks(id).filter(|it| it.open_count() > 0) else { return };
         let done = states.count(TaskState::Done);
         let others = self.iter().filter(|live| live.id() != id && !live.is_held());
         let others = others.map(|live| (live.id(), live.forecaster().has_demand())).collect();
         let Some(live) = self.get_mut(id) else { return };
-        let hosts = live.hosts().iter().map(|(_, host)| host.estimate().is_some()).collect();
-        let assumptions = Assumptions { sharing_changes, others, hosts };
+        let assumptions = Assumptions { sharing_changes, others, scope: Scope::of(live.hosts(), states) };
         live.save_costs(cx.store());
         if live.forecaster().is_due(done, &assumptions)
-            && let Some(model) = self.running_forecast(id, cx)
+            && let Some(model) = self.running_forecast(id, workers, cx)
             && let Some(live) = self.get_mut(id)
         {
             live.start_forecast(model, done, assumptions, cx);
@@ -211,11 +210,13 @@ impl LiveSweeps {
     }
 
     /// A copy of the sweep's engine to forecast with, which counts on the other sweeps' latest forecasts.
-    pub(crate) fn running_forecast(&self, id: SweepId, cx: &Context) -> Option<RunningForecast> {
-        let mut running = cx.dispatcher.running_forecast(id, |other| self.demand_left(other, cx), cx.clock())?;
-        // The forecast counts on a host that is off from when it is drawn to return.
+    pub(crate) fn running_forecast(&self, id: SweepId, workers: &Workers, cx: &Context) -> Option<RunningForecast> {
+        let shared = workers.by_machine().into_values().filter(|hosts| hosts.len() > 1);
+        let shared = Vec::from_iter(shared.map(|hosts| workers.shared_cpus(hosts)));
+        let demand = |other| self.demand_left(other, cx);
+        let mut running = cx.dispatcher.running_forecast(id, demand, &shared, cx.clock())?;
         for (id, host) in self.get(id)?.hosts().iter() {
-            if let Some(estimate) = host.estimate_on_return() {
+            if let Some(estimate) = host.estimate_for_forecasts_only() {
                 running.engine.handle_host(id, Some(estimate.capacity), running.now);
             }
         }

@@ -23,6 +23,7 @@ use gleaner_api::Credential;
 use gleaner_model::{AttemptId, Environment, Host, HostId, Moment, Seconds, SweepId};
 use gleaner_protocol::ToAgent;
 use gleaner_scheduler::dispatch::{Grant, WorkerId};
+use gleaner_scheduler::fairshare::SharedCpus;
 use gleaner_spec::Problem;
 use gleaner_store::{GrantRow, Store, StoreError};
 use gleaner_transport::Connection;
@@ -86,6 +87,21 @@ impl Workers {
     pub(crate) fn on_machine_of(&self, id: WorkerId) -> impl Iterator<Item = &Worker> {
         let machine = self.get(id).and_then(Worker::machine_id);
         self.iter().filter(move |other| machine.is_some() && other.id() != id && other.machine_id() == machine)
+    }
+
+    /// The workers in use on each machine, by the machine's id.
+    pub(crate) fn by_machine(&self) -> BTreeMap<&str, Vec<WorkerId>> {
+        let mut machines = BTreeMap::<_, Vec<_>>::new();
+        for (machine, id) in self.iter().filter_map(|worker| Some((worker.machine_id()?, worker.id()))) {
+            machines.entry(machine).or_default().push(id);
+        }
+        machines
+    }
+
+    /// The CPUs of these workers, which are on one machine.
+    pub(crate) fn shared_cpus(&self, hosts: Vec<WorkerId>) -> SharedCpus<WorkerId> {
+        let measured = hosts.iter().find_map(|&id| self.get(id)?.measured());
+        SharedCpus { spare: measured.map_or(f64::INFINITY, |measured| measured.spare_cpus(now())), hosts }
     }
 
     /// The slots of the workers on this one's machine that `sweep` does not use, and that are at work for others.

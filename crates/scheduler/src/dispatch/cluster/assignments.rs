@@ -28,6 +28,8 @@ pub struct Assignment {
     pub(in crate::dispatch) is_gone: bool,
     /// The checkpoint that the attempt saved has been collected.
     pub(in crate::dispatch) has_saved: bool,
+    /// The task has other inputs by now, so a failure of the attempt says nothing about it.
+    pub(in crate::dispatch) is_outdated: bool,
     pub(in crate::dispatch) lease: Lease,
     /// The GPUs that the agent has given the attempt, once it has said so.
     pub(in crate::dispatch) gpu_grant: Option<GpuGrant>,
@@ -99,6 +101,7 @@ impl Assignment {
             instruction: None,
             is_gone: false,
             has_saved: false,
+            is_outdated: false,
             lease: Lease::default(),
             gpu_grant: None,
         }

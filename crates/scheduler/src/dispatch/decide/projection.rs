@@ -5,17 +5,25 @@ use std::collections::BTreeMap;
 use gleaner_model::{Seconds, SweepId};
 
 use crate::dispatch::cluster::{ActiveSweep, Cluster, Worker, WorkerId};
-use crate::fairshare::{Contender, HostShare, Projection, SharePolicy, SlotDemand};
+use crate::fairshare::{Contender, HostShare, Projection, SharePolicy, SharedCpus, SlotDemand};
 
 /// A sweep as it would be if it were submitted now.
 pub struct Newcomer {
     /// The id of the live sweep whose place it would take, or else one that no sweep has.
     pub id: SweepId,
     pub policy: SharePolicy,
-    /// The slots that it could use on each of its hosts, with the host's worker if there is one already.
-    pub hosts: Vec<(Option<WorkerId>, u32)>,
+    pub hosts: Vec<NewcomerHost>,
     /// For how long it would wait for a sweep that has some of its tasks.
     pub wait: Seconds,
+}
+
+pub struct NewcomerHost {
+    /// The host's worker, if there is one already.
+    pub worker: Option<WorkerId>,
+    /// The slots that the sweep could use there.
+    pub slots: u32,
+    /// The position of the host's machine among the shared ones, if workers are at work there.
+    pub machine: Option<usize>,
 }
 
 /// The other sweeps that want the worker's slots.
@@ -38,6 +46,7 @@ pub(in crate::dispatch) fn projection(
     cluster: &Cluster,
     sweep: SweepId,
     demand: impl Fn(SweepId) -> Option<SlotDemand>,
+    shared: &[SharedCpus<WorkerId>],
     now: Seconds,
 ) -> Option<Projection> {
     let is_contested = |id| {
@@ -45,10 +54,14 @@ pub(in crate::dispatch) fn projection(
             || rivals(cluster, sweep, id).next().is_some()
     };
     let mut workers = cluster.sweeps.get(&sweep)?.hosts().map(|(_, host)| host.worker());
-    if !cluster.fair_share.is_limited(sweep) && !workers.any(is_contested) {
-        return None;
-    }
-    Some(of_all(cluster, sweep, demand, now))
+    let is_used = |&id: &WorkerId| cluster.workers.get(id).is_some_and(|worker| worker.host_in(sweep).is_some());
+    let is_crowded = shared.iter().any(|cpus| cpus.hosts.iter().any(is_used) && has_rivals_on(cluster, sweep, cpus));
+    (is_crowded || cluster.fair_share.is_limited(sweep) || workers.any(is_contested))
+        .then(|| of_all(cluster, sweep, demand, shared, now))
+}
+
+fn has_rivals_on(cluster: &Cluster, sweep: SweepId, cpus: &SharedCpus<WorkerId>) -> bool {
+    cpus.hosts.iter().any(|&worker| rivals(cluster, sweep, worker).next().is_some())
 }
 
 /// The same for a sweep that is not submitted.
@@ -56,22 +69,30 @@ pub(in crate::dispatch) fn with_newcomer(
     cluster: &Cluster,
     newcomer: &Newcomer,
     demand: impl Fn(SweepId) -> Option<SlotDemand>,
+    shared: &[SharedCpus<WorkerId>],
     now: Seconds,
 ) -> Option<Projection> {
     let &Newcomer { id, wait, .. } = newcomer;
     let machines = machine_numbers(cluster);
-    let mut projection = of_all(cluster, id, demand, now);
+    let mut projection = of_all(cluster, id, demand, shared, now);
     projection.shares.enter(id, newcomer.policy.clone(), Seconds::ZERO);
     let former = projection.contenders.remove(&id);
     let held = BTreeMap::from_iter(former.iter().flat_map(|it| &it.hosts).map(|host| (host.machine, host.held)));
     let mut is_hindered = projection.shares.is_limited(id);
     let mut hosts = Vec::new();
-    for &(worker, slots) in &newcomer.hosts {
+    for &NewcomerHost { worker, slots, machine: shared_machine } in &newcomer.hosts {
         let machine = worker.and_then(|worker| machines.get(&worker).copied()).unwrap_or_else(|| {
             projection.machines.push(0);
             projection.machines.len() - 1
         });
         projection.machines[machine] = projection.machines[machine].max(slots);
+        if let Some(position) = shared_machine {
+            let hosts = &mut projection.shared_cpus[position].hosts;
+            if let Err(place) = hosts.binary_search(&machine) {
+                hosts.insert(place, machine);
+            }
+            is_hindered = is_hindered || has_rivals_on(cluster, id, &shared[position]);
+        }
         let reservations = worker.and_then(|it| cluster.workers.get(it)).into_iter().flat_map(Worker::reservations);
         let barring = reservations.filter(|it| it.until > now && it.bars(id, &newcomer.policy));
         let mut barred = Vec::from_iter(barring.map(|it| (it.from - now, it.until - now)));
@@ -96,6 +117,7 @@ fn of_all(
     cluster: &Cluster,
     sweep: SweepId,
     demand: impl Fn(SweepId) -> Option<SlotDemand>,
+    shared: &[SharedCpus<WorkerId>],
     now: Seconds,
 ) -> Projection {
     let machines = machine_numbers(cluster);
@@ -104,7 +126,12 @@ fn of_all(
         let hosts = host_shares(cluster, id, other, &machines, now);
         (id, Contender { demand: demand(id), turnover: turnover(cluster, id, now), hosts })
     });
+    let shared_cpus = shared.iter().map(|SharedCpus { hosts, spare }| SharedCpus {
+        hosts: hosts.iter().filter_map(|worker| machines.get(worker).copied()).collect(),
+        spare: *spare,
+    });
     Projection {
+        shared_cpus: shared_cpus.collect(),
         shares: cluster.fair_share.clone(),
         now,
         machines: cluster.workers.all().map(|(_, worker)| worker.slots()).collect(),

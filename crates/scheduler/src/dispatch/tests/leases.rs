@@ -78,7 +78,7 @@ fn a_forecast_is_told_when_each_task_of_a_lost_host_will_be_free() {
     let mut held_at = |time: f64| {
         world.run_until(time);
         let now = world.now;
-        let held = world.dispatcher().running_forecast(sweep_id(0), |_| None, now).unwrap().overheads.held;
+        let held = world.dispatcher().running_forecast(sweep_id(0), |_| None, &[], now).unwrap().overheads.held;
         let mut ends = Vec::from_iter(held.iter().map(|held| (now + held.wait).0));
         ends.sort_by(f64::total_cmp);
         ends

@@ -87,8 +87,10 @@ impl World {
         let (now, mut known) = (self.now, vec![(Seconds::ZERO, None); self.sweeps.len()]);
         let idle = Scenario::on(self.agents.iter().map(|_| host(1, 1.0, 0.0))).case("auto").load_forecasts();
         for sweep in (0..2).flat_map(|_| 0..self.sweeps.len()).collect::<Vec<_>>() {
-            let underway =
-                self.dispatcher().running_forecast(sweep_id(sweep), |other| known[other.0 as usize].1, now).unwrap();
+            let underway = self
+                .dispatcher()
+                .running_forecast(sweep_id(sweep), |other| known[other.0 as usize].1, &[], now)
+                .unwrap();
             let (forecast, appetite) =
                 underway.forecast(&idle, ForecastOptions { effort: 100, ..ForecastOptions::live(0) });
             known[sweep] =
@@ -176,7 +178,7 @@ fn an_attempt_that_is_suspended_for_an_urgent_sweep_is_not_forecast_to_stall_as_
     dispatcher.handle_progress(id, Seconds(2.0), later, later);
     let stall = |engine: &Engine| engine.stall(engine.attempts().next().unwrap(), later);
     assert!(stall(dispatcher.engine(sweep_id(0)).unwrap()) >= Seconds(40.0));
-    assert_eq!(stall(&dispatcher.running_forecast(sweep_id(0), |_| None, later).unwrap().engine), Seconds::ZERO);
+    assert_eq!(stall(&dispatcher.running_forecast(sweep_id(0), |_| None, &[], later).unwrap().engine), Seconds::ZERO);
 }
 
 #[test]

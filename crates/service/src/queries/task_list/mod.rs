@@ -67,7 +67,7 @@ impl TasksSnapshot {
             states: live.states(view.dispatcher)?.clone(),
             running: running_attempts(view, live),
             failures_in_doubt: view.dispatcher.failures_in_doubt(id).collect(),
-            forecast: live.forecaster().forecast().map(|(forecast, made)| (forecast.clone(), made)),
+            forecast: live.current_forecast(view.dispatcher).map(|(forecast, made)| (forecast.clone(), made)),
         })
     }
 }

@@ -95,6 +95,9 @@ pub(crate) struct LiveSweep {
     phase: SweepPhase,
     /// A new version is being prepared. This one goes on meanwhile, in whatever phase, but must not end.
     is_being_revised: bool,
+    /// The searches for attempts with outdated inputs that are under way. The plan waits for them, since the failures
+    /// that have come meanwhile are counted once it is made.
+    searches_for_outdated: u32,
     fault: Option<Fault>,
     hosts: SweepHosts,
     forecaster: Forecaster,
@@ -126,7 +129,7 @@ impl LiveSweep {
         cx: &Context,
     ) -> Self {
         let mut live = Self {
-            hosts: SweepHosts::new(&record, version.clone(), workers, previous.as_ref().map(Self::hosts), cx.store()),
+            hosts: SweepHosts::new(&record, version.clone(), workers, previous.as_ref().map(Self::hosts)),
             costs: CostRecorder::new(&version.sweep.workload),
             observations: version.recalled.clone(),
             watch: AttemptWatch::default(),
@@ -135,6 +138,7 @@ impl LiveSweep {
             version,
             phase: SweepPhase::Starting,
             is_being_revised: false,
+            searches_for_outdated: 0,
             fault: None,
             forecaster: Forecaster::default(),
             first_host_ready: None,
@@ -147,6 +151,7 @@ impl LiveSweep {
         };
         if let Some(mut previous) = previous {
             previous.save_costs(cx.store());
+            live.searches_for_outdated = previous.searches_for_outdated;
             live.extra_rounds = previous.extra_rounds;
             live.blocked_outputs = previous.blocked_outputs;
         }
@@ -235,6 +240,14 @@ impl LiveSweep {
 
     pub(crate) fn end_revision(&mut self) {
         self.is_being_revised = false;
+    }
+
+    pub(crate) fn begin_search_for_outdated(&mut self) {
+        self.searches_for_outdated += 1;
+    }
+
+    pub(crate) fn end_search_for_outdated(&mut self) {
+        self.searches_for_outdated = self.searches_for_outdated.saturating_sub(1);
     }
 
     /// Whether the sweep is to start nothing for now.

@@ -1,12 +1,14 @@
 //! A live sweep's first plan, its forecasts, and what they mean for its deadline.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_api::documents::charts::Curve;
 use gleaner_api::documents::{DeadlineChance, count};
-use gleaner_model::Probability;
+use gleaner_model::{Moment, Probability};
+use gleaner_scheduler::dispatch::Dispatcher;
 use gleaner_scheduler::engine::{Engine, PlanReply};
-use gleaner_scheduler::forecast::RunningForecast;
+use gleaner_scheduler::forecast::{Forecast, RunningForecast};
 use tracing::info;
 
 use super::{Fault, LiveSweep, SweepPhase};
@@ -14,9 +16,9 @@ use crate::attempts::checkpoints::Checkpoints;
 use crate::context::Context;
 use crate::events::{Event, SweepEvent};
 use crate::sweeps::charts::store_first_plan;
-use crate::sweeps::forecasts::{Assumptions, NewForecast};
+use crate::sweeps::forecasts::{Assumptions, NewForecast, Scope};
 use crate::sweeps::hosts::Patience;
-use crate::sweeps::troubles::Troubles;
+use crate::sweeps::troubles::{AgedForecast, Troubles};
 use crate::workers::Workers;
 use crate::{Strategy, blocking, now};
 
@@ -32,7 +34,7 @@ impl LiveSweep {
     pub(crate) fn plan_if_ready(&mut self, workers: &Workers, cx: &mut Context) {
         let id = self.id();
         let may_plan = matches!(self.phase, SweepPhase::Starting | SweepPhase::Running) && self.record.behind.is_none();
-        if !may_plan || self.fault.is_some() || !cx.dispatcher.needs_plan(id) {
+        if !may_plan || self.searches_for_outdated > 0 || self.fault.is_some() || !cx.dispatcher.needs_plan(id) {
             return;
         }
         let waited = self.first_host_ready.get_or_insert_with(Instant::now).elapsed();
@@ -110,6 +112,16 @@ impl LiveSweep {
         self.adjust_share_for_deadline(cx);
     }
 
+    /// The forecast that users may be shown, with when it was made.
+    pub(crate) fn current_forecast(&self, dispatcher: &Dispatcher) -> Option<(&Arc<Forecast>, Moment)> {
+        self.forecaster.current(&Scope::of(&self.hosts, self.states(dispatcher)?))
+    }
+
+    /// The same as it stands `at` that moment.
+    pub(crate) fn aged_forecast(&self, at: Moment, dispatcher: &Dispatcher) -> Option<AgedForecast<'_>> {
+        self.current_forecast(dispatcher).map(|(forecast, made)| AgedForecast { forecast, age: at - made })
+    }
+
     /// The first forecast is kept, to be compared with how the sweep turns out.
     fn store_first_forecast(&mut self, cx: &mut Context) {
         let (None, Some((forecast, made))) = (self.record.promise, self.forecaster.forecast()) else { return };
@@ -153,7 +165,7 @@ impl LiveSweep {
     fn deadline_chance(&self, troubles: &Troubles, cx: &Context) -> Option<DeadlineChance> {
         let deadline = self.record.settings.deadline.filter(|_| !self.is_ending() && !self.record.is_cancelled)?;
         let position = cx.dispatcher.fair_share().position(self.id())?;
-        let forecast = self.forecaster.aged(now());
+        let forecast = self.aged_forecast(now(), &cx.dispatcher);
         let chance = troubles.chance(forecast, deadline - now())?;
         // There is no cause for alarm while a larger share may yet do, or while a task that hangs holds up nothing.
         let may_be_boosted = position.can_boost_further() && !self.hosts.rivals(&cx.dispatcher).is_empty();
