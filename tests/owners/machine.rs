@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gleaner_collectors::Process;
 
@@ -127,8 +127,14 @@ fn only_a_guest_that_keeps_the_disk_busy_stops_while_an_owner_waits_for_it() {
     std::thread::sleep(Duration::from_secs(8));
     assert!(!is_stopped(&guests[0]), "nobody else needs the disk yet");
     let owner = OwnerProcess::start("owner", SAVING);
-    wait_until("the writer stops", || is_stopped(&guests[0]));
-    assert!(!is_stopped(&guests[1]));
+    // The owner leaves a CPU free, so nothing but the disk keeps the writer stopped for long.
+    let mut last_ran = Instant::now();
+    wait_until("the writer alone stays stopped", || {
+        if !is_stopped(&guests[0]) || is_stopped(&guests[1]) {
+            last_ran = Instant::now();
+        }
+        last_ran.elapsed() > Duration::from_secs(10)
+    });
     drop(owner);
     wait_until("it goes on", || !is_stopped(&guests[0]));
     assert_eq!(outcomes(&lab).len(), 2, "neither task has had to start again");

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use gleaner_collectors::{Process, Snapshot};
+use gleaner_collectors::Process;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Lab, wait_until};
@@ -58,10 +58,9 @@ pub fn start_guests(lab: &Lab, texts: &[&str]) -> Vec<Process> {
     (0..texts.len()).filter_map(leader).collect()
 }
 
-/// Whether a signal has stopped the process or one of its descendants.
-pub fn is_stopped(leader: &Process) -> bool {
-    let is_stopped = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") T "));
-    Snapshot::take().unwrap().trees(|process| process.pid == leader.pid).iter().any(|process| is_stopped(process.pid))
+/// Whether a signal has stopped the process.
+pub fn is_stopped(process: &Process) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", process.pid)).is_ok_and(|stat| stat.contains(") T "))
 }
 
 /// Gives each core its second hyperthread, until this is dropped.

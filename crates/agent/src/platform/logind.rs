@@ -1,8 +1,8 @@
 //! Whether systemd will kill the agent when its login ends.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
 use super::{scope, user_name};
 
@@ -16,7 +16,8 @@ pub(crate) fn is_in_login() -> bool {
 
 /// What to tell the user if so, for an agent that a login has started.
 pub(crate) fn warning() -> Option<String> {
-    let user = user_name(rustix::process::getuid().as_raw());
+    // The login has looked the name up already, and a directory service may be slow.
+    let user = env::var("USER").unwrap_or_else(|_| user_name(rustix::process::getuid().as_raw()));
     // A scope lasts as long as the user's own systemd, which outlives logins if the user lingers.
     if scope::is_entered() && Path::new("/var/lib/systemd/linger").join(&user).exists() {
         return None;
