@@ -60,6 +60,7 @@ fn main() -> ExitCode {
         ["burn", seconds] => return finish(owner::burn, seconds),
         ["recorder", seconds] => return finish(collector::record, seconds),
         ["machine"] => usize::from(!machine::measure()),
+        ["machine", "with_hyperthreads"] => usize::from(!machine::measure_with_hyperthreads()),
         ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
         ["recorded", folder, traces] => usize::from(!recorded::simulate(folder.as_ref(), traces.as_ref())),
         ["replays", ref files @ ..] if !files.is_empty() => usize::from(!recorded::replay(files)),

@@ -1,24 +1,18 @@
 //! Owners on a whole machine with systemd and version 2 cgroups. `tests/virtual-machine` starts one, and runs these in it.
 
 use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::Process;
 
 use super::{outcomes, wait_to_hear};
-use crate::support::machine::{COMPUTING, Hyperthreads, OwnerProcess, SAVING, WRITING, is_stopped, start_guests};
+use crate::support::machine::{COMPUTING, OwnerProcess, SAVING, WRITING, group_of, is_stopped, start_guests};
 use crate::support::{Lab, wait_until};
 
 /// systemd ends a user's own manager 10 s after that user's last login.
 const UNTIL_LOGGED_OUT: Duration = Duration::from_secs(15);
 const LOGIND_SETTINGS: &str = "/etc/systemd/logind.conf.d/test.conf";
-
-fn group_of(process: &Process) -> PathBuf {
-    let groups = fs::read_to_string(format!("/proc/{}/cgroup", process.pid)).unwrap();
-    format!("/sys/fs/cgroup{}", groups.trim().trim_start_matches("0::")).into()
-}
 
 fn is_alive(process: &Process) -> bool {
     Process::read(process.pid).is_some_and(|now| !now.zombie)
@@ -142,8 +136,7 @@ fn only_a_guest_that_keeps_the_disk_busy_stops_while_an_owner_waits_for_it() {
 
 #[test]
 #[ignore = "needs tests/virtual-machine"]
-fn guests_leave_an_owners_core_unless_they_have_chosen_their_own_cpus() {
-    let _hyperthreads = Hyperthreads::switch_on();
+fn with_hyperthreads_guests_leave_an_owners_core_unless_they_have_chosen_their_own_cpus() {
     let lab = Lab::new();
     let guests = start_guests(&lab, &[&format!("exec {COMPUTING}"), "exec taskset -c 1 sleep 600"]);
     let owner = OwnerProcess::start("owner", &format!("taskset -c 0 {COMPUTING}"));

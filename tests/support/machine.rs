@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use gleaner_collectors::Process;
@@ -31,12 +32,16 @@ impl OwnerProcess {
         BufReader::new(login.stdout.as_mut().unwrap()).read_line(&mut pid).unwrap();
         Self { pid: pid.trim().parse().unwrap(), login }
     }
+
+    pub fn signal(&self, signal: Signal) {
+        // A panic here could hide the failure of a test that is unwinding.
+        Pid::from_raw(self.pid).map(|pid| kill_process(pid, signal));
+    }
 }
 
 impl Drop for OwnerProcess {
     fn drop(&mut self) {
-        // A panic here would hide the failure of the test that is unwinding.
-        Pid::from_raw(self.pid).map(|pid| kill_process(pid, Signal::KILL));
+        self.signal(Signal::KILL);
         self.login.wait().ok();
     }
 }
@@ -58,25 +63,12 @@ pub fn start_guests(lab: &Lab, texts: &[&str]) -> Vec<Process> {
     (0..texts.len()).filter_map(leader).collect()
 }
 
+pub fn group_of(process: &Process) -> PathBuf {
+    let groups = fs::read_to_string(format!("/proc/{}/cgroup", process.pid)).unwrap();
+    format!("/sys/fs/cgroup{}", groups.trim().trim_start_matches("0::")).into()
+}
+
 /// Whether a signal has stopped the process.
 pub fn is_stopped(process: &Process) -> bool {
     fs::read_to_string(format!("/proc/{}/stat", process.pid)).is_ok_and(|stat| stat.contains(") T "))
-}
-
-/// Gives each core its second hyperthread, until this is dropped.
-pub struct Hyperthreads(());
-
-impl Hyperthreads {
-    const SWITCH: &str = "/sys/devices/system/cpu/smt/control";
-
-    pub fn switch_on() -> Self {
-        fs::write(Self::SWITCH, "on").unwrap();
-        Self(())
-    }
-}
-
-impl Drop for Hyperthreads {
-    fn drop(&mut self) {
-        fs::write(Self::SWITCH, "off").ok();
-    }
 }

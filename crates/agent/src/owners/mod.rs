@@ -37,6 +37,10 @@ const INTERVAL_WHILE_BUSY: Duration = Duration::from_millis(250);
 const INTERVAL_WHILE_IDLE: Duration = Duration::from_millis(750);
 /// Checks take at most one part in so many of a CPU.
 const CPU_SHARE_DIVISOR: u32 = 30;
+/// While owners need every CPU, checks and samples each take at most one part in so many of one, unless that would put
+/// them further apart than this.
+const CPU_SHARE_DIVISOR_WHILE_PAUSED: u32 = 300;
+const LONGEST_INTERVAL_WHILE_PAUSED: Duration = Duration::from_secs(4);
 const DISK_CHECK_INTERVAL: Seconds = Seconds(2.0);
 
 pub(crate) struct OwnerGuard {
@@ -132,7 +136,10 @@ impl OwnerGuard {
         } else {
             INTERVAL_WHILE_BUSY
         };
-        interval.max((thread_time().saturating_sub(began) * CPU_SHARE_DIVISOR).min(INTERVAL_WHILE_IDLE))
+        let cost = thread_time().saturating_sub(began);
+        interval
+            .max((cost * CPU_SHARE_DIVISOR).min(INTERVAL_WHILE_IDLE))
+            .max(rest_for_owners(self.limiter.limit(), cost))
     }
 
     /// Shows the limiter how owners and guests share the CPUs. Says whether guests may be holding owners up.
@@ -168,6 +175,14 @@ impl OwnerGuard {
             check.run(folders);
             own.state().disks_mut().end_check(check);
         });
+    }
+}
+
+/// The least time between two pieces of the agent's own work that each `cost` so much, under a limit on guests' CPUs.
+fn rest_for_owners(cpu_limit: Option<u32>, cost: Duration) -> Duration {
+    match cpu_limit {
+        Some(0) => (cost * CPU_SHARE_DIVISOR_WHILE_PAUSED).min(LONGEST_INTERVAL_WHILE_PAUSED),
+        _ => Duration::ZERO,
     }
 }
 
