@@ -23,6 +23,9 @@ pub(crate) enum AgentCommand {
     /// Run tasks inside a batch job that lasts for so many seconds
     GlideIn {
         walltime: f64,
+        /// The job's folder is on a disk that this node does not share
+        #[arg(long)]
+        transfer: bool,
     },
     /// End the processes named on stdin, once that closes
     Guard,
@@ -34,7 +37,7 @@ pub(super) fn run(command: AgentCommand) -> CommandResult {
         AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
         AgentCommand::Attach { session } => agent::attach(&session),
         AgentCommand::Live { session } => agent::live(&session),
-        AgentCommand::GlideIn { walltime } => agent::run_pilot_job(Seconds(walltime)),
+        AgentCommand::GlideIn { walltime, transfer } => agent::run_pilot_job(Seconds(walltime), transfer),
         AgentCommand::Guard => agent::run_watchdog(),
         AgentCommand::Describe => agent::describe_environment(),
     };

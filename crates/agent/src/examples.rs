@@ -17,6 +17,7 @@ pub(crate) fn batch_queue() -> BatchQueue {
         options: Vec::new(),
         setup: None,
         gpus: 0,
+        transfer: None,
     }
 }
 

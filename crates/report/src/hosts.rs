@@ -174,11 +174,15 @@ fn batch_host(probe: &HostProbe, capacity: &Capacity, queue: &BatchQueue) -> Str
     if queue.gpus > 0 {
         cpus += &format!(", {}", count(queue.gpus as usize, "GPU"));
     }
+    let reach = match probe.transfers_files {
+        true => "from which HTCondor transfers them, as the nodes share no disk; the pool must allow Chirp",
+        false => "which the nodes must see under the same path",
+    };
     let lines = [
         format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
         format!("jobs     up to {jobs} of {cpus} and {}, with {} CPUs in all", queue.usual_walltime(), capacity.slots),
         format!("wait     {}", queue_wait(capacity.evidence).unwrap_or_default()),
-        format!("files    {}, which the nodes must see under the same path", probe.folder),
+        format!("files    {}, {reach}", probe.folder),
     ];
     lines.map(|line| format!("  {line}\n")).concat()
 }
@@ -251,6 +255,9 @@ pub fn json(entries: &[HostRow], at: Moment) -> Value {
         fields["attributes"] = Value::from_iter(attributes);
         fields["outages"] = json!(entry.availability.as_ref().map(outages::json));
         fields["agent"] = json!(entry.probe().map(|probe| probe.fallback.is_none()));
+        if entry.host.batch.is_some() {
+            fields["transfers_files"] = json!(entry.probe().map(|probe| probe.transfers_files));
+        }
         fields["problem"] = json!(entry.connect_error().map(ConnectError::to_string));
         fields["warnings"] = json!(entry.warnings());
         fields

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
 
-use gleaner_model::{BatchSystem, PilotSize};
+use gleaner_model::PilotSize;
 use gleaner_protocol::RemoteError;
 use gleaner_protocol::shell::call;
 
-use super::dialects::{BatchClient, LOG, SCRIPT, SYSTEM, SiteSurvey};
+use super::dialects::{BatchClient, LOG, PROGRAM, SCRIPT, SYSTEM, SiteSurvey};
 use super::mailbox::Mailbox;
 use super::manager::jobs_folder_for;
 use super::pool::{BatchCommand, PilotPool};
+use super::transfer::ATTEMPTS;
 use crate::agent::Agent;
 use crate::files::remove_or_warn;
 use crate::platform::clock::uptime;
@@ -21,8 +22,6 @@ use crate::platform::shell::own_program;
 
 /// The pause while there is no command to run.
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
-/// The name of this program's copy, beside the jobs' folders.
-const PROGRAM: &str = "gleaner";
 
 pub(super) fn run(agent: &Agent, client: &BatchClient) {
     // A name that an earlier agent used may still be in a node's cache.
@@ -53,8 +52,8 @@ pub(super) fn run(agent: &Agent, client: &BatchClient) {
 }
 
 fn submit(agent: &Agent, client: &BatchClient, number: u32, size: PilotSize) {
-    let folder =
-        make_jobs_folder(agent).and_then(|jobs_folder| make_job_folder(&jobs_folder, number, client.system(), size));
+    let client = client.with_transfer(Some(super::transfers_files(agent)));
+    let folder = make_jobs_folder(agent).and_then(|jobs_folder| make_job_folder(&jobs_folder, number, &client, size));
     let began = uptime();
     let id = match folder {
         Ok(folder) => client.submit(size, &folder).inspect_err(|_| remove_or_warn(&folder)),
@@ -96,13 +95,20 @@ fn make_jobs_folder(agent: &Agent) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-fn make_job_folder(jobs_folder: &Path, number: u32, system: BatchSystem, size: PilotSize) -> io::Result<PathBuf> {
+fn make_job_folder(jobs_folder: &Path, number: u32, client: &BatchClient, size: PilotSize) -> io::Result<PathBuf> {
     let folder = jobs_folder.join(number.to_string());
     fs::create_dir(&folder)?;
     Mailbox::of_login_host(&folder).create()?;
-    fs::write(folder.join(SYSTEM), serde_json::to_vec(&system)?)?;
-    let enter = call("cd", [folder.to_string_lossy()]);
-    write_script(&folder, &format!("{enter} && exec ../{PROGRAM} agent glide-in {} >>{LOG} 2>&1\n", size.time.0))?;
+    fs::write(folder.join(SYSTEM), serde_json::to_vec(&client.system())?)?;
+    let pilot = format!("{PROGRAM} agent glide-in {}", size.time.0);
+    let script = if client.transfers_files() {
+        fs::create_dir(folder.join(ATTEMPTS))?;
+        // The job may run as an account with no home, and may be given no `PATH` but the shell's own.
+        format!("[ -w \"$HOME\" ] || HOME=$PWD\nexport HOME PATH\nexec ./{pilot} --transfer\n")
+    } else {
+        format!("{} && exec ../{pilot} >>{LOG} 2>&1\n", call("cd", [folder.to_string_lossy()]))
+    };
+    write_script(&folder, &script)?;
     Ok(folder)
 }
 

@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use gleaner_model::Seconds;
@@ -15,6 +16,7 @@ use gleaner_protocol::{FromAgent, Order, PilotStatus};
 use super::dialects::LOG;
 use super::mailbox::{FromPilot, LONGEST_POLL_INTERVAL, Mailbox, ToPilot};
 use super::pool::{EndedAttempt, JobMail};
+use super::transfer::LoginHostEnd;
 use crate::agent::Agent;
 use crate::diagnostics::{warn, warn_of, warn_on_error};
 use crate::files::remove_or_warn;
@@ -25,12 +27,13 @@ use crate::state::AgentState;
 /// The status is sent this often even with no news, so that forecasts follow a wait as it goes on.
 const STATUS_INTERVAL: Seconds = Seconds(2.0);
 
-pub(super) fn run(agent: &Agent, wakeups: &Receiver<()>) {
-    let mut mailboxes = JobMailboxes::default();
+pub(super) fn run(agent: &Arc<Agent>, wakeups: &Receiver<()>) {
+    let (unpacked_sender, unpacked) = mpsc::channel();
+    let mut mailboxes = JobMailboxes { jobs: BTreeMap::new(), unpacked: unpacked_sender };
     let mut status = StatusReporter::default();
     loop {
         let mut ended = Vec::new();
-        for (order, report) in mailboxes.exchange_all(agent) {
+        for (order, report) in mailboxes.exchange_all(agent).into_iter().chain(unpacked.try_iter()) {
             refresh_folders(&order);
             let report = agent.excuse_shortage(&order, report);
             ended.push((order, report));
@@ -62,13 +65,16 @@ fn refresh_folders(order: &Order) {
     }
 }
 
-/// The login host's end of each job's mailbox, by the job's number.
-#[derive(Default)]
-struct JobMailboxes(BTreeMap<u32, Mailbox<ToPilot, FromPilot>>);
+struct JobMailboxes {
+    /// The login host's end of each job's mailbox, and of its transfers if it has any, by the job's number.
+    jobs: BTreeMap<u32, (Mailbox<ToPilot, FromPilot>, Option<LoginHostEnd>)>,
+    /// Takes the attempts that have ended in jobs with transfers, once their files are in place.
+    unpacked: Sender<EndedAttempt>,
+}
 
 impl JobMailboxes {
     /// Writes to each job and reads from it. Gives the attempts that are found to have ended.
-    fn exchange_all(&mut self, agent: &Agent) -> Vec<EndedAttempt> {
+    fn exchange_all(&mut self, agent: &Arc<Agent>) -> Vec<EndedAttempt> {
         let mut state = agent.state();
         let Some(pilots) = state.pilots_mut() else { return Vec::new() };
         let Some(jobs_folder) = pilots.jobs_folder().map(Path::to_owned) else { return Vec::new() };
@@ -77,10 +83,14 @@ impl JobMailboxes {
         mail.into_iter().flat_map(|mail| self.exchange(agent, &jobs_folder, mail)).collect()
     }
 
-    fn exchange(&mut self, agent: &Agent, jobs_folder: &Path, mail: JobMail) -> Vec<EndedAttempt> {
-        let JobMail { number, messages, is_gone } = mail;
+    fn exchange(&mut self, agent: &Arc<Agent>, jobs_folder: &Path, mail: JobMail) -> Vec<EndedAttempt> {
+        let JobMail { number, mut messages, is_gone } = mail;
         let folder = jobs_folder.join(number.to_string());
-        let mailbox = self.0.entry(number).or_insert_with(|| Mailbox::of_login_host(&folder));
+        let (mailbox, transfers) =
+            self.jobs.entry(number).or_insert_with(|| (Mailbox::of_login_host(&folder), LoginHostEnd::of_job(&folder)));
+        if let Some(transfers) = transfers {
+            messages = messages.into_iter().flat_map(|message| transfers.prepare(message)).collect();
+        }
         if messages.iter().any(|message| !matches!(message, ToPilot::Heartbeat)) {
             mailbox.note_activity();
         }
@@ -102,14 +112,21 @@ impl JobMailboxes {
                 FromPilot::Warning(warning) => warn(warning.clone()),
                 _ => {}
             }
-            if let Some(pilots) = state.pilots_mut() {
-                ended.extend(pilots.pool_mut().handle_message(number, message, uptime()));
+            let has_files = matches!(message, FromPilot::Ended(..));
+            let Some(pilots) = state.pilots_mut() else { continue };
+            let attempts = pilots.pool_mut().handle_message(number, message, uptime());
+            drop(state);
+            for attempt in attempts {
+                match transfers.as_ref().filter(|_| has_files) {
+                    Some(transfers) => transfers.unpack(attempt, pass_to_mail_thread(agent, &self.unpacked)),
+                    None => ended.push(attempt),
+                }
             }
         }
-        if is_gone {
+        if is_gone && !transfers.as_ref().is_some_and(LoginHostEnd::is_unpacking) {
             // A job that never started has no log.
             let printed = fs::read_to_string(folder.join(LOG)).ok().filter(|printed| !printed.trim().is_empty());
-            self.0.remove(&number);
+            self.jobs.remove(&number);
             remove_or_warn(&folder);
             if let Some(pilots) = agent.state().pilots_mut() {
                 ended.extend(pilots.pool_mut().remove_job(number, printed.as_deref().map(stderr_summary), uptime()));
@@ -119,7 +136,18 @@ impl JobMailboxes {
     }
 
     fn time_until_poll(&self) -> Duration {
-        self.0.values().map(Mailbox::time_until_poll).min().unwrap_or(LONGEST_POLL_INTERVAL)
+        self.jobs.values().map(|(mailbox, _)| mailbox.time_until_poll()).min().unwrap_or(LONGEST_POLL_INTERVAL)
+    }
+}
+
+fn pass_to_mail_thread(agent: &Arc<Agent>, unpacked: &Sender<EndedAttempt>) -> impl Fn(EndedAttempt) + Clone + use<> {
+    let (agent, unpacked) = (agent.clone(), unpacked.clone());
+    move |attempt| {
+        // The mail thread lasts as long as the agent does.
+        unpacked.send(attempt).ok();
+        if let Some(pilots) = agent.state().pilots_mut() {
+            pilots.wake_mail_thread();
+        }
     }
 }
 

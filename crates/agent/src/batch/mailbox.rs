@@ -1,11 +1,11 @@
-//! Messages between the login host and a pilot job, as lines of JSON in files on the disk that they share.
+//! Messages between the login host and a pilot job, as lines of JSON in files in the job's folder.
 //!
 //! It relies only on what NFS promises: that a file which is opened shows what was written before it was last closed.
 //! So each file has one writer, is opened anew each time, and exists before its reader looks for it, as a name that was
 //! missing once is remembered as missing.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,8 @@ const END_OF_FILE: &[u8] = b"over\n";
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum ToPilot {
     Admit(Arc<SweepSetup>),
+    /// Comes before the start of an attempt whose files are transferred, with paths that the node must have for it.
+    Expect(AttemptId, Vec<String>),
     Start(Arc<Order>),
     Stop(AttemptId),
     Evict(AttemptId),
@@ -57,8 +59,44 @@ pub(super) enum FromPilot {
     Warning(RemoteError),
 }
 
+/// A way to the files in a job's folder, by their names.
+pub(super) trait JobFolder: Send + Sync {
+    /// Makes an empty file, and fails if there is one already.
+    fn create(&self, name: &str) -> io::Result<()>;
+    fn read_from(&self, name: &str, offset: u64) -> io::Result<Vec<u8>>;
+    fn write_at(&self, name: &str, offset: u64, data: &[u8]) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+}
+
+/// A job's folder on a disk that this machine has.
+impl JobFolder for PathBuf {
+    fn create(&self, name: &str) -> io::Result<()> {
+        File::create_new(self.join(name)).map(drop)
+    }
+
+    fn read_from(&self, name: &str, offset: u64) -> io::Result<Vec<u8>> {
+        let mut file = File::open(self.join(name))?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(offset))?;
+        file.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn write_at(&self, name: &str, offset: u64, data: &[u8]) -> io::Result<()> {
+        let file = File::options().write(true).open(self.join(name))?;
+        file.write_all_at(data, offset)?;
+        // NFS reports a full disk only when the file is closed.
+        close(file)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.join(name))
+    }
+}
+
 /// One side's end of the exchange with one job.
 pub(super) struct Mailbox<Out, In> {
+    folder: Arc<dyn JobFolder>,
     outgoing: MailFile,
     incoming: MailFile,
     unsent: Vec<u8>,
@@ -69,14 +107,14 @@ pub(super) struct Mailbox<Out, In> {
 
 /// One direction's place in its numbered files.
 struct MailFile {
-    stem: PathBuf,
+    stem: &'static str,
     number: u32,
     offset: u64,
 }
 
 impl MailFile {
-    fn path(&self, later: u32) -> PathBuf {
-        self.stem.with_extension((self.number + later).to_string())
+    fn name(&self, later: u32) -> String {
+        format!("{}.{}", self.stem, self.number + later)
     }
 
     fn advance(&mut self) {
@@ -87,27 +125,27 @@ impl MailFile {
 
 impl Mailbox<ToPilot, FromPilot> {
     pub(super) fn of_login_host(folder: &Path) -> Self {
-        Self::new(folder, "orders", "reports")
+        Self::new(Arc::new(folder.to_owned()), "orders", "reports")
     }
 
     pub(super) fn create(&self) -> io::Result<()> {
-        File::create(self.outgoing.path(0))?;
-        File::create(self.incoming.path(0))?;
-        Ok(())
+        self.folder.create(&self.outgoing.name(0))?;
+        self.folder.create(&self.incoming.name(0))
     }
 }
 
 impl Mailbox<FromPilot, ToPilot> {
-    pub(super) fn of_pilot(folder: &Path) -> Self {
+    pub(super) fn of_pilot(folder: Arc<dyn JobFolder>) -> Self {
         Self::new(folder, "reports", "orders")
     }
 }
 
 impl<Out: Serialize, In: DeserializeOwned> Mailbox<Out, In> {
-    fn new(folder: &Path, outgoing: &str, incoming: &str) -> Self {
-        let first_file = |name| MailFile { stem: folder.join(name), number: 0, offset: 0 };
+    fn new(folder: Arc<dyn JobFolder>, outgoing: &'static str, incoming: &'static str) -> Self {
+        let first_file = |stem| MailFile { stem, number: 0, offset: 0 };
         let now = Instant::now();
         Self {
+            folder,
             outgoing: first_file(outgoing),
             incoming: first_file(incoming),
             unsent: Vec::new(),
@@ -126,11 +164,15 @@ impl<Out: Serialize, In: DeserializeOwned> Mailbox<Out, In> {
             return Ok(());
         }
         let end = self.outgoing.offset + self.unsent.len() as u64;
-        let is_full = end >= LONGEST_FILE && File::create(self.outgoing.path(1)).is_ok();
-        let file = File::options().write(true).open(self.outgoing.path(0))?;
-        file.write_all_at(&[&self.unsent[..], if is_full { END_OF_FILE } else { &[] }].concat(), self.outgoing.offset)?;
-        // NFS reports a full disk only when the file is closed.
-        close(file)?;
+        // A call that failed may have made the next file.
+        let is_full = end >= LONGEST_FILE
+            && self
+                .folder
+                .create(&self.outgoing.name(1))
+                .err()
+                .is_none_or(|error| error.kind() == ErrorKind::AlreadyExists);
+        let data = [&self.unsent[..], if is_full { END_OF_FILE } else { &[] }].concat();
+        self.folder.write_at(&self.outgoing.name(0), self.outgoing.offset, &data)?;
         self.unsent.clear();
         self.outgoing.offset = end;
         if is_full {
@@ -141,17 +183,14 @@ impl<Out: Serialize, In: DeserializeOwned> Mailbox<Out, In> {
 
     pub(super) fn receive(&mut self) -> io::Result<Vec<In>> {
         self.last_poll = Instant::now();
-        let mut file = File::open(self.incoming.path(0))?;
-        let mut bytes = Vec::new();
+        let bytes = self.folder.read_from(&self.incoming.name(0), self.incoming.offset)?;
         let mut messages = Vec::new();
-        file.seek(SeekFrom::Start(self.incoming.offset))?;
-        file.read_to_end(&mut bytes)?;
         // Pages can arrive out of order, and those that have not yet read as zeros.
         let is_whole = |line: &&[u8]| line.ends_with(b"\n") && !line.contains(&0);
         for line in bytes.split_inclusive(|&byte| byte == b'\n').take_while(is_whole) {
             if line == END_OF_FILE {
                 // A file that stays goes with the job's folder.
-                fs::remove_file(self.incoming.path(0)).ok();
+                self.folder.remove(&self.incoming.name(0)).ok();
                 self.incoming.advance();
                 // If the next file cannot be read yet, the next call tries again, and reports it.
                 messages.extend(self.receive().unwrap_or_default());
@@ -161,9 +200,10 @@ impl<Out: Serialize, In: DeserializeOwned> Mailbox<Out, In> {
             match serde_json::from_slice(line) {
                 Ok(message) => messages.push(message),
                 // The parser's error may quote the line, which can hold a task's variables.
-                Err(_) => {
-                    warn(RemoteError::other(format!("skipped a damaged line of {}", self.incoming.path(0).display())))
-                }
+                Err(_) => warn(RemoteError::other(format!(
+                    "skipped a damaged line of a pilot job's {}",
+                    self.incoming.name(0)
+                ))),
             }
         }
         Ok(messages)
@@ -191,8 +231,9 @@ mod tests {
     fn messages_arrive_once_and_whole_across_gaps_and_files() {
         let folder = tempfile::tempdir().unwrap();
         Mailbox::of_login_host(folder.path()).create().unwrap();
-        let [mut writer, mut reader] = [("orders", "reports"), ("reports", "orders")]
-            .map(|(outgoing, incoming)| Mailbox::<String, String>::new(folder.path(), outgoing, incoming));
+        let [mut writer, mut reader] = [("orders", "reports"), ("reports", "orders")].map(|(outgoing, incoming)| {
+            Mailbox::<String, String>::new(Arc::new(folder.path().to_owned()), outgoing, incoming)
+        });
 
         fs::write(folder.path().join("orders.0"), b"\"a\0\0\0\n\"b\"\n\"c").unwrap();
         assert!(reader.receive().unwrap().is_empty());

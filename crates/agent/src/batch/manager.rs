@@ -71,7 +71,9 @@ impl PilotManager {
 
     /// A job to try the batch system with, unless it has taken one already.
     pub(super) fn trial_job(&self) -> Option<(BatchClient, PilotSize)> {
-        (!self.pool.has_jobs()).then(|| (self.client.clone(), self.pool.job_for(PilotSize::default())))
+        // Sweeps were admitted on the strength of how files reach the nodes, so that stays as it is while there are any.
+        let client = self.client.with_transfer(self.pool.transfers_files().filter(|_| self.pool.has_sweeps()));
+        (!self.pool.has_jobs()).then(|| (client, self.pool.job_for(PilotSize::default())))
     }
 
     /// Passes an instruction on to the job that runs its attempt, if it concerns one.

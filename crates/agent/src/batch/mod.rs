@@ -3,7 +3,8 @@
 //!
 //! Start reading at `pool`, which decides about jobs and knows no clock, file or command. The [`PilotManager`] holds it
 //! within the agent's state. `command_thread` runs the batch system's commands in its `dialects`, and `mail_thread`
-//! exchanges messages with each job's `pilot` through a `mailbox`.
+//! exchanges messages with each job's `pilot` through a `mailbox`. Where nodes share no disk with the login host, `transfer`
+//! carries that and the attempts' files.
 //!
 //! The functions in this file wait for those threads, so their callers must not hold the agent's lock.
 
@@ -14,6 +15,7 @@ mod mailbox;
 mod manager;
 mod pilot;
 mod pool;
+mod transfer;
 
 use std::thread;
 
@@ -59,6 +61,11 @@ pub(crate) fn admit(agent: &Agent, mut setup: SweepSetup) -> Result<(), RemoteEr
         pilots.pool_mut().add_sweep(setup, uptime());
     }
     Ok(())
+}
+
+/// Whether this is the login host of nodes that do not share its disk.
+pub(crate) fn transfers_files(agent: &Agent) -> bool {
+    agent.state().pilots_mut().is_some_and(|pilots| pilots.pool().transfers_files() == Some(true))
 }
 
 /// Takes a sweep away from the pilot jobs, if there are any. If it was the last, this waits for the queue to empty.

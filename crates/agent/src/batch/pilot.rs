@@ -1,7 +1,7 @@
 //! The inside of a pilot job. It runs what it is sent at full priority, as the batch system has given it the CPUs.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -14,18 +14,21 @@ use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, S
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::dialects::{JobGrant, SYSTEM, job_gpus};
-use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, Mailbox, ToPilot};
+use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, JobFolder, Mailbox, ToPilot};
+use super::transfer::{Chirp, NodeEnd};
 use crate::diagnostics::{self, warn_of, warn_on_error};
 use crate::platform::clock::uptime;
 use crate::platform::memory::OomKills;
 use crate::platform::{KILL_GRACE, SHUTDOWN_LAG, processes};
-use crate::run::{Guests, TaskEnvironment, run_attempt};
+use crate::run::{Guests, TaskEnvironment, give_up_attempt, is_stopped, run_attempt};
 
 /// A pilot leaves after this long without a message. With tasks to lose, it sits out a file server's restart.
 const PATIENCE_WHILE_IDLE: Seconds = Seconds(20.0);
 pub(super) const PATIENCE_WHILE_BUSY: Seconds = Seconds(300.0);
 /// Batch systems kill a job about half a minute after telling it to end.
 pub(super) const TIME_FOR_LAST_CHECKPOINTS: Seconds = Seconds(20.0);
+/// A pilot that is leaving waits this much longer for results and checkpoints to reach the login host.
+const TIME_FOR_LAST_TRANSFERS: Seconds = Seconds(300.0);
 /// Variables that begin like this describe the job, so they replace the submitter's.
 const JOB_VARIABLES: [&str; 11] =
     ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
@@ -83,6 +86,10 @@ type Completion = Result<(AttemptId, Box<AttemptReport>), RemoteError>;
 
 struct Pilot {
     mailbox: Mailbox<FromPilot, ToPilot>,
+    /// `None` on a node that shares the login host's disk.
+    transfers: Option<Arc<NodeEnd>>,
+    /// The paths that attempts which are about to start must find on this node.
+    expected: BTreeMap<AttemptId, Vec<String>>,
     guests: Arc<Guests>,
     sweeps: BTreeMap<SweepId, Arc<AdmittedSweep>>,
     completions: mpsc::Receiver<Completion>,
@@ -99,14 +106,23 @@ struct Pilot {
     last_heartbeat: Seconds,
 }
 
-/// Runs a pilot job: serves the login host's agent through the working folder, and leaves before `walltime` is up.
-pub fn run_pilot_job(walltime: Seconds) -> io::Result<()> {
+/// Runs a pilot job: serves the login host's agent through the job's folder, and leaves before `walltime` is up. That is
+/// the working folder, unless the job's files are transferred.
+pub fn run_pilot_job(walltime: Seconds, transfers_files: bool) -> io::Result<()> {
     let folder = env::current_dir()?;
     let closing_time = uptime() + usable_walltime(walltime);
-    match File::create_new(folder.join("started")) {
-        Ok(_) => {}
+    let chirp = transfers_files.then(Chirp::of_this_job).transpose()?.map(Arc::new);
+    let job_folder = chirp.clone().map_or_else(|| Arc::new(folder.clone()) as Arc<dyn JobFolder>, |chirp| chirp);
+    match job_folder.create("started") {
+        Ok(()) => {}
         // HTCondor starts a pre-empted job again, and its orders have gone to others by then.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
+        Err(error) if transfers_files => {
+            return Err(io::Error::other(format!(
+                "the job cannot reach its folder on the login host: {error}; without a shared disk, gleaner needs a pool \
+                 that has ENABLE_CHIRP and ENABLE_CHIRP_IO, and whose LIMIT_DIRECTORY_ACCESS allows that folder"
+            )));
+        }
         Err(error) => return Err(error),
     }
     let is_signalled = Arc::new(AtomicBool::new(false));
@@ -118,7 +134,8 @@ pub fn run_pilot_job(walltime: Seconds) -> io::Result<()> {
     // Where that is refused, the batch system ends what tasks leave behind.
     processes::adopt_orphans();
 
-    let mut pilot = Pilot::new(Mailbox::of_pilot(&folder), is_signalled);
+    let transfers = chirp.map(|chirp| NodeEnd::new(chirp, &folder).into());
+    let mut pilot = Pilot::new(Mailbox::of_pilot(job_folder), transfers, is_signalled);
     let system = serde_json::from_slice(&fs::read(folder.join(SYSTEM))?)?;
     let grant = JobGrant::read(system, &|name| env::var(name).ok());
     pilot.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed, grant }])?;
@@ -133,10 +150,16 @@ pub fn run_pilot_job(walltime: Seconds) -> io::Result<()> {
 }
 
 impl Pilot {
-    fn new(mailbox: Mailbox<FromPilot, ToPilot>, is_signalled: Arc<AtomicBool>) -> Self {
+    fn new(
+        mailbox: Mailbox<FromPilot, ToPilot>,
+        transfers: Option<Arc<NodeEnd>>,
+        is_signalled: Arc<AtomicBool>,
+    ) -> Self {
         let (completion_sender, completions) = mpsc::channel();
         Self {
             mailbox,
+            transfers,
+            expected: BTreeMap::new(),
             guests: Arc::default(),
             sweeps: BTreeMap::new(),
             completions,
@@ -191,6 +214,7 @@ impl Pilot {
                 ToPilot::Admit(setup) => {
                     self.sweeps.insert(setup.sweep, Arc::new(AdmittedSweep { setup, environment: OnceLock::new() }));
                 }
+                ToPilot::Expect(id, paths) => drop(self.expected.insert(id, paths)),
                 ToPilot::Start(order) if !self.is_dismissed => self.start(order),
                 ToPilot::Stop(id) => self.guests.stop(id, Exit::Stopped),
                 ToPilot::Evict(id) => self.guests.evict_as_told(id),
@@ -205,12 +229,23 @@ impl Pilot {
         let guests = self.guests.clone();
         let completions = self.completion_sender.clone();
         let is_signalled = self.is_signalled.clone();
+        let transfers = self.transfers.clone();
+        let expected = self.expected.remove(&order.attempt).unwrap_or_default();
+        let (order, refusal) = match transfers.as_ref().map(|transfers| transfers.relocate(&order, &expected)) {
+            Some(Ok(relocated)) => (relocated.into(), None),
+            refused => (order, refused.and_then(Result::err)),
+        };
         guests.add(&order, 0);
         let work = move || {
-            let completion = match sweep.environment.get_or_init(|| environment_in_this_job(&sweep.setup)) {
-                Ok(environment) => Ok((order.attempt, run_in_job(&order, environment, &guests, &is_signalled).into())),
-                Err(error) => Err(error.clone()),
+            let completion = match (refusal, sweep.environment.get_or_init(|| environment_in_this_job(&sweep.setup))) {
+                (Some(reason), _) => Ok(give_up_attempt(&order, &guests, Exit::Refused(reason))),
+                (None, Ok(environment)) => {
+                    let run = || run_in_job(&order, environment, &guests, &is_signalled);
+                    Ok(transfers.map_or_else(run, |transfers| run_with_transfers(&order, &transfers, &guests, run)))
+                }
+                (None, Err(error)) => Err(error.clone()),
             };
+            let completion = completion.map(|report| (order.attempt, report.into()));
             // This fails only once the pilot has left, and the login host then counts the attempt as evicted.
             completions.send(completion).ok();
         };
@@ -248,7 +283,10 @@ impl Pilot {
     /// Evicts all tasks, which have `grace` for their checkpoints.
     fn leave(mut self, reason: LeaveReason, grace: Seconds) -> io::Result<()> {
         self.guests.evict_all(|_| true, reason.text(), grace.duration());
-        let limit = uptime() + grace + (2 * KILL_GRACE).into();
+        let mut limit = uptime() + grace + (2 * KILL_GRACE).into();
+        if self.transfers.is_some() && reason != LeaveReason::LostContact {
+            limit = limit + TIME_FOR_LAST_TRANSFERS;
+        }
         while self.running > 0 && uptime() < limit {
             self.write_mail(KILL_GRACE / 10);
         }
@@ -292,6 +330,19 @@ fn name_gpus(order: &mut Order, listed: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// Brings the attempt's inputs to this node before it is `run`, and sends back what it wrote.
+fn run_with_transfers(
+    order: &Order,
+    transfers: &NodeEnd,
+    guests: &Guests,
+    run: impl Fn() -> AttemptReport,
+) -> AttemptReport {
+    match transfers.fetch(order, &|| is_stopped(order, guests)) {
+        Ok(_inputs) => transfers.send_back(order, run()),
+        Err(exit) => give_up_attempt(order, guests, exit),
+    }
+}
+
 fn run_in_job(
     order: &Order,
     environment: &TaskEnvironment,
@@ -301,8 +352,7 @@ fn run_in_job(
     let mut order = order.clone();
     let gpus = environment.variable(VISIBLE_GPUS).unwrap_or_default();
     if let Err(reason) = name_gpus(&mut order, &gpus.to_string_lossy()) {
-        guests.remove(order.attempt, || ());
-        return AttemptReport::unstarted(Exit::Refused(reason));
+        return give_up_attempt(&order, guests, Exit::Refused(reason));
     }
     for name in JOB_THREAD_LIMITS {
         if env::var_os(name).is_some() && environment.variable(name).is_none() {

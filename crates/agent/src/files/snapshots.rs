@@ -35,8 +35,12 @@ impl StoredSnapshot<'_> {
         Ok(serde_json::from_slice(&fs::read(self.0.join(WATCHED))?)?)
     }
 
-    fn listing(&self) -> Option<SnapshotListing> {
-        read_listing(&self.0.join(LISTING), self.0)
+    pub(crate) fn listing_file(&self) -> PathBuf {
+        self.0.join(LISTING)
+    }
+
+    pub(crate) fn listing(&self) -> Option<SnapshotListing> {
+        read_listing(&self.listing_file(), self.0)
     }
 
     fn is_whole(&self, listing: &SnapshotListing) -> bool {

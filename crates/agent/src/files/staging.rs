@@ -105,7 +105,7 @@ fn place(input: &Input, order: &Order) -> Result<(), InputError> {
     }
 }
 
-pub(super) fn time_of(nanoseconds: i64) -> SystemTime {
+pub(crate) fn time_of(nanoseconds: i64) -> SystemTime {
     let distance = Duration::from_nanos(nanoseconds.unsigned_abs());
     if nanoseconds < 0 { SystemTime::UNIX_EPOCH - distance } else { SystemTime::UNIX_EPOCH + distance }
 }

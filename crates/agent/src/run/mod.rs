@@ -73,10 +73,7 @@ pub(crate) fn run_attempt(
     });
     let (Started { processes, began, streams }, baseline, mut view) = match started {
         Ok(started) => started,
-        Err(exit) => {
-            let (outcome, ()) = guests.remove(order.attempt, || ());
-            return AttemptReport::unstarted(outcome.stopped.unwrap_or(exit));
-        }
+        Err(exit) => return give_up_attempt(order, guests, exit),
     };
     if let Some(view) = &mut view {
         view.note_start();
@@ -128,6 +125,17 @@ pub(crate) fn run_attempt(
     };
     staging::settle_baseline(order, report.fault().is_none(), are_cut);
     report
+}
+
+/// Whether an attempt among the `guests` has been told to end, so that there is no use in preparing it any further.
+pub(crate) fn is_stopped(order: &Order, guests: &Guests) -> bool {
+    guests.status(order.attempt).is_stopped
+}
+
+/// Takes an attempt that cannot start out of the `guests`, and gives its report. An earlier stop is the cause that counts.
+pub(crate) fn give_up_attempt(order: &Order, guests: &Guests, exit: Exit) -> AttemptReport {
+    let (outcome, ()) = guests.remove(order.attempt, || ());
+    AttemptReport::unstarted(outcome.stopped.unwrap_or(exit))
 }
 
 /// Starts the task's first process, or says why the host refuses the attempt.

@@ -46,6 +46,7 @@ fn answer(agent: &Agent, request: Request, data: &[u8]) -> Result<Answer, Remote
             let list = agent.state().environment(sweep).and_then(|environment| environment.variable(VISIBLE_GPUS));
             answer.lines.extend(list.map(|list| list.to_string_lossy().into_owned()));
         }
+        Request::TransfersFiles => answer.lines.extend(batch::transfers_files(agent).then(|| "yes".into())),
         Request::Release(sweep) => release(agent, sweep),
         Request::Claim(file) => answer.lines.extend(cache::claim(&file)?.map(|length| length.to_string())),
         Request::Seal(file) => answer.lines.extend(cache::seal(&file)?.map(|length| length.to_string())),

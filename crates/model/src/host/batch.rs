@@ -49,6 +49,10 @@ pub struct BatchQueue {
     /// The GPUs of one job. It is left out if zero, as a queue's JSON is part of what identifies its host.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub gpus: u32,
+    /// Whether HTCondor transfers jobs' files, as their nodes share no disk with the login host. By default the pool's
+    /// machines show which it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<bool>,
 }
 
 fn is_zero(count: &u32) -> bool {

@@ -20,6 +20,8 @@ pub enum Request {
     Inspect(SweepSetup, Vec<Subject>),
     /// Answered with the `CUDA_VISIBLE_DEVICES` that an admitted sweep's `setup` leaves, or with no line if it is unset.
     VisibleGpus(SweepId),
+    /// Answered with a line if this is the login host of nodes that do not share its disk. A sweep is admitted first.
+    TransfersFiles,
     /// Ends all that is left of the sweep, and removes its folder.
     Release(SweepId),
     /// Pins a sound copy of the file, if the disk has one. If not, it is answered with the length of the part.

@@ -155,5 +155,6 @@ pub(super) fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Obs
         meanwhile: ChangeDuringRun::Unchanged,
         reads_parameters: content.is_some_and(|content| content.reads_parameters),
         modules: BTreeMap::new(),
+        is_nodes_own: false,
     }
 }

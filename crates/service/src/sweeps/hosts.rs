@@ -27,6 +27,7 @@ use crate::events::{Event, SweepEvent};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::matching::gpu_lists;
 use crate::workers::Workers;
+use crate::workers::batch_hosts::{objection_to_transfer, transfers_files};
 use crate::{Strategy, now};
 
 const LONGEST_SETUP: Seconds = Seconds(300.0);
@@ -552,6 +553,11 @@ async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -
     }
     let (workspace, missing_programs) =
         connection.admit((*id, run), description, environment, programs.clone()).await?;
+    if transfers_files(description, connection).await?
+        && let Some(objection) = objection_to_transfer(&version.sweep)
+    {
+        return Err(RequestError::Failed(objection));
+    }
     let gpu_lists = gpu_lists(connection, *id, description, environment).await?;
     let listing = if version.plans_inputs() { list_cache(connection, &workspace).await? } else { Vec::new() };
     let environments = Ok(BuiltEnvironments::default());

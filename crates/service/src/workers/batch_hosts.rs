@@ -1,10 +1,11 @@
 //! The service's side of batch hosts: it tells their agents what work waits, and hears how their pilot jobs stand.
 
 use gleaner_api::documents::count;
-use gleaner_model::{BatchBacklog, Moment, Seconds};
-use gleaner_protocol::{PilotDemand, PilotStatus, ToAgent};
+use gleaner_model::{BatchBacklog, Host, Moment, Seconds, TaskFolder};
+use gleaner_protocol::{PilotDemand, PilotStatus, Request, ToAgent};
 use gleaner_scheduler::dispatch::WorkerId;
-use gleaner_transport::Connection;
+use gleaner_spec::Sweep;
+use gleaner_transport::{Connection, RequestError};
 
 use crate::now;
 use crate::queries::View;
@@ -61,6 +62,23 @@ impl Allocation {
         });
         news
     }
+}
+
+/// Whether this is a batch host whose nodes do not share its disk. It knows that once it has admitted a sweep.
+pub(crate) async fn transfers_files(host: &Host, connection: &Connection) -> Result<bool, RequestError> {
+    Ok(host.batch.is_some() && !connection.executor.ask(Request::TransfersFiles).await?.is_empty())
+}
+
+/// Why such a host is of no use to the sweep, if it is not. What keeps single tasks from it shows in their jobs.
+pub(crate) fn objection_to_transfer(sweep: &Sweep) -> Option<String> {
+    let (need, advice) = if sweep.are_all_folders(TaskFolder::InPlace) {
+        ("tasks cannot run in place there", "use `--project`, or declare the tasks' files")
+    } else if sweep.has_environments() {
+        ("an `environment` that is built there would not reach them", "have the host's `setup` provide the software")
+    } else {
+        return None;
+    };
+    Some(format!("its nodes do not share the login host's disk, so {need}; {advice}"))
 }
 
 /// What a batch host could start if it had more CPUs. `None` for other hosts, and for one that has just been told.

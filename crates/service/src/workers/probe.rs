@@ -14,6 +14,7 @@ use gleaner_transport::{ConnectError, Connection, Dialer, Inbox, RequestError, R
 use crate::data::fetch::store_failure;
 use crate::now;
 use crate::sweeps::matching::gpu_lists;
+use crate::workers::batch_hosts::{objection_to_transfer, transfers_files};
 use crate::workers::load_recorder::LoadRecorder;
 
 /// How many samples of load a probe waits for. They take about three seconds.
@@ -33,6 +34,8 @@ pub struct HostProbe {
     pub folder: String,
     /// The marker of the host's disk, which is the same for hosts that share files.
     pub disk: String,
+    /// This is a batch host whose nodes do not share its disk.
+    pub transfers_files: bool,
 }
 
 pub type ProbeResult = Result<HostProbe, ConnectError>;
@@ -51,7 +54,9 @@ pub async fn probe_hosts(
         let measure = async |connection: &Connection, inbox: &mut Inbox| {
             measure(host, connection, inbox, &run, &programs, &environment, store).await
         };
-        with_session(host, &dialer, environment.clone(), measure).await
+        let mut probe = with_session(host, &dialer, environment.clone(), measure).await?;
+        probe.warnings.extend(probe.transfers_files.then(|| objection_to_transfer(sweep)).flatten());
+        Ok(probe)
     });
     join_all(Vec::from_iter(visits)).await
 }
@@ -122,6 +127,7 @@ async fn measure(
     let mut measured = recorder.measured.clone();
     measured.platform.gpu_lists = gpu_lists(connection, SweepId::default(), host, environment).await?;
     recorder.save(store);
+    let transfers_files = transfers_files(host, connection).await?;
     connection.executor.ask(Request::Release(SweepId::default())).await?;
     let closed = unavailability.map(|unavailability| format!("it takes no work just now: {}", unavailability.reason));
     let discourtesies =
@@ -133,6 +139,7 @@ async fn measure(
         missing_programs,
         folder: workspace.root,
         disk: workspace.disk,
+        transfers_files,
     })
 }
 

@@ -65,6 +65,7 @@ pub(super) fn read(host: &Element, total: Option<u32>, reader: &mut Reader) -> O
         parallel_environment: reader.optional(scope, "pe", word),
         options,
         gpus,
+        transfer: reader.optional(scope, "transfer", quantity::yes_or_no),
         setup: reader.optional(scope, "setup", quantity::text).filter(|setup| !setup.trim().is_empty()),
     };
     Some((queue, total.min(cpus.saturating_mul(jobs))))

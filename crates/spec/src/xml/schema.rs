@@ -27,7 +27,7 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "attribute" => (&["name value"], &[]),
         "resource" => (&["id count host"], &[]),
         "slurm" => (&["queue partition", BATCH], &[]),
-        "condor" => (&[BATCH], &[]),
+        "condor" => (&["transfer", BATCH], &[]),
         "sge" => (&["queue pe", BATCH], &[]),
         "pbs" => (&["queue", BATCH], &[]),
         "ssh" => (&["server processors cpus", SSH_OPTIONS], &[]),

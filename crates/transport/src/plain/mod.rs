@@ -289,6 +289,7 @@ impl Executor for PlainExecutor {
                 let print = format!("[ -z \"${{{VISIBLE_GPUS}+set}}\" ] || printf '%s\\n' \"${VISIBLE_GPUS}\"");
                 call("after_setup", [&setup, "sh", "-c", &print])
             }
+            Request::TransfersFiles => return Ok(Vec::new()),
             Request::Release(sweep) => {
                 drop(self.tidying.write().await);
                 let Some(admitted) = self.state().sweeps.remove(&sweep) else { return Ok(Vec::new()) };

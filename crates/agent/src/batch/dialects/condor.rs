@@ -1,4 +1,4 @@
-//! HTCondor, in a pool whose machines share the submitter's disk.
+//! HTCondor, whose machines may share the login host's disk or have jobs' files transferred.
 
 use std::fs;
 
@@ -6,8 +6,8 @@ use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
 use super::{
-    Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, SiteSurvey, Variables, from_megabytes,
-    number,
+    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, PROGRAM, SCRIPT, SYSTEM, SiteSurvey, Variables,
+    from_megabytes, number,
 };
 
 /// The file in a job's folder to which HTCondor writes what becomes of the job.
@@ -16,14 +16,56 @@ const EVENTS: &str = "events";
 const JOB_AD: &str = "job.ad";
 /// The memory for each CPU where nothing says how much tasks need. HTCondor's own default is 128 MB for the whole job.
 const USUAL_MEGABYTES: u64 = 1024;
+/// The scratch space for each CPU of a job whose files are transferred. HTCondor's own default holds only this program.
+const USUAL_DISK_MEGABYTES: u64 = 2048;
+/// Prints the login host's name and domains, and then each slot's CPUs and domains.
+const DOMAINS: &str = "echo login $(condor_config_val FULL_HOSTNAME FILESYSTEM_DOMAIN UID_DOMAIN)
+    condor_status -af '\"slot\"' Cpus FileSystemDomain UidDomain; true";
 
 pub(super) struct Condor;
+
+/// The lines of the submit description that say how a job gets at its files.
+fn file_lines(request: &JobRequest) -> Vec<String> {
+    if request.queue.transfer != Some(true) {
+        return vec!["should_transfer_files = NO".into(), "transfer_executable = false".into()];
+    }
+    vec![
+        "should_transfer_files = YES".into(),
+        "when_to_transfer_output = ON_EXIT".into(),
+        "transfer_executable = true".into(),
+        format!("transfer_input_files = ../{PROGRAM}, {SYSTEM}"),
+        "transfer_output_files = \"\"".into(),
+        format!("output = {LOG}"),
+        format!("error = {LOG}"),
+        "+WantIOProxy = true".into(),
+        // Chirp would otherwise let whoever controls a node read and write all of the user's files.
+        "+LimitDirectoryAccess = strcat(Iwd, \"/..\")".into(),
+    ]
+}
+
+/// Whether most of the pool's CPUs lack the login host's disk or accounts, judging by what `DOMAINS` printed.
+fn is_mostly_foreign(printed: &str) -> bool {
+    let printed = printed.to_lowercase();
+    let rows = |label| {
+        printed.lines().filter_map(move |line| match Vec::from_iter(line.split_whitespace())[..] {
+            [own, first, files, accounts] if own == label => Some((first, [files, accounts])),
+            _ => None,
+        })
+    };
+    let Some((name, own)) = rows("login").next() else { return true };
+    let (mut shared, mut foreign) = (0.0, 0.0);
+    for (cpus, domains) in rows("slot") {
+        *if domains == own { &mut shared } else { &mut foreign } += cpus.parse::<f64>().unwrap_or_default();
+    }
+    // A pool may hide its machines, or have none until jobs wait. By default each machine is a domain of its own.
+    if shared + foreign > 0.0 { foreign > shared } else { own.contains(&name) }
+}
 
 /// Each of the user's options is one line of the submit description.
 fn condor_submit(request: &JobRequest, mode: &str) -> String {
     let JobRequest { queue, name, size } = request;
-    let fixed = ["should_transfer_files = NO", "transfer_executable = false", "notification = never"];
     let own = [
+        Some("notification = never".into()),
         queue.account.as_ref().map(|account| format!("accounting_group = {account}")),
         request.megabytes(size.cpus).map(|megabytes| format!("request_memory = {megabytes}M")),
         Some(format!("request_cpus = {}", size.cpus)),
@@ -41,24 +83,39 @@ fn condor_submit(request: &JobRequest, mode: &str) -> String {
         format!("+MaxRuntime = {seconds}"),
         format!("log = {EVENTS}"),
     ];
-    let lines = defaults.into_iter().chain(request.words(fixed.map(|line| Some(line.into())).into_iter().chain(own)));
+    let disk = disk_megabytes(request).map(|megabytes| format!("request_disk = {megabytes}M"));
+    let fixed = file_lines(request).into_iter().map(Some).chain(own);
+    let lines = defaults.into_iter().chain(disk).chain(request.words(fixed));
     format!("{} >job.sub && condor_submit {mode} job.sub", call("printf '%s\\n'", lines))
+}
+
+fn has_option(request: &JobRequest, key: &str) -> bool {
+    request.queue.options.iter().any(|line| line.to_lowercase().starts_with(key))
+}
+
+/// The scratch space to ask for, unless the job needs none or the user's options say.
+fn disk_megabytes(request: &JobRequest) -> Option<u64> {
+    (request.queue.transfer == Some(true) && !has_option(request, "request_disk"))
+        .then(|| USUAL_DISK_MEGABYTES * u64::from(request.size.cpus))
 }
 
 /// What the job asks for, if the survey lists machines and none has that much.
 fn too_large(request: &JobRequest, printed: &str) -> Option<String> {
     let cpus = request.size.cpus;
-    let is_own = request.queue.options.iter().any(|line| line.to_lowercase().starts_with("request_memory"));
+    let is_own = has_option(request, "request_memory");
     let megabytes = request.megabytes(cpus).unwrap_or(if is_own { 0 } else { USUAL_MEGABYTES * u64::from(cpus) });
     let gpus = request.size.gpus.devices();
+    let disk = disk_megabytes(request);
     let suffices = |machine: &&str| {
-        let mut amounts = machine.split_whitespace().zip([cpus.into(), megabytes as f64, gpus.into()]);
+        let needed = [cpus.into(), megabytes as f64, gpus.into(), disk.unwrap_or(0) as f64 * 1024.0];
+        let mut amounts = machine.split_whitespace().zip(needed);
         amounts.all(|(has, needed)| has.parse().is_ok_and(|has: f64| has >= needed))
     };
     let machines = Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("machine ")));
     (!machines.is_empty() && !machines.iter().any(suffices)).then(|| {
+        let disk = disk.map(|disk| format!(", with `request_disk = {disk}M`")).unwrap_or_default();
         format!(
-            "has what a job asks for, which is cpus={cpus}, memory={megabytes}M and gpus={gpus}; give the queue less"
+            "has what a job asks for, which is cpus={cpus}, memory={megabytes}M and gpus={gpus}{disk}; give the queue less"
         )
     })
 }
@@ -74,7 +131,7 @@ fn unmet_condition(printed: &str) -> Option<String> {
     // A step can be made of earlier ones, as in `[0] || [1]`.
     let condition = steps.fold(last.to_owned(), |condition, (label, _, text)| condition.replace(label, text));
     let advice = if condition.contains("FileSystemDomain") {
-        "gleaner needs machines that share the login host's disk"
+        "give the queue `transfer=\"yes\"` to use machines that do not share the login host's disk"
     } else {
         "see the queue's `options`"
     };
@@ -90,9 +147,13 @@ impl Dialect for Condor {
         condor_submit(request, &format!("-dry-run {JOB_AD}"))
     }
 
+    fn needs_transfer(&self, run: &dyn Fn(&str) -> String) -> bool {
+        is_mostly_foreign(&run(DOMAINS))
+    }
+
     fn survey(&self, _: &JobRequest) -> String {
         format!(
-            "condor_q -jobads {JOB_AD} -better-analyze; condor_status -af '\"machine\"' TotalCpus TotalMemory 'TotalGPUs ?: 0'"
+            "condor_q -jobads {JOB_AD} -better-analyze; condor_status -af '\"machine\"' TotalCpus TotalMemory 'TotalGPUs ?: 0' TotalDisk"
         )
     }
 
@@ -136,6 +197,7 @@ impl Dialect for Condor {
             ("request_memory", KillCause::Memory),
             ("exceeded allowed", KillCause::Time),
             ("wall time", KillCause::Time),
+            ("request_disk", KillCause::Unknown),
             ("Job was held", KillCause::Unknown),
             ("SYSTEM_PERIODIC_REMOVE", KillCause::Unknown),
             ("Job was evicted", KillCause::Preemption),

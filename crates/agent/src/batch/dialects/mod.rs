@@ -19,6 +19,8 @@ use crate::platform::shell::execute;
 /// Files in a job's folder. Commands run there, so that no path has to get past a batch system's own quoting.
 pub(super) const SCRIPT: &str = "job.sh";
 pub(super) const LOG: &str = "log";
+/// The name of this program's copy, beside the jobs' folders.
+pub(super) const PROGRAM: &str = "gleaner";
 /// The file that tells a pilot which system runs it.
 pub(super) const SYSTEM: &str = "system";
 const LONGEST_MESSAGE: usize = 600;
@@ -29,6 +31,11 @@ trait Dialect {
     fn submit(&self, request: &JobRequest) -> String;
     /// Text that submits nothing, and fails if the job would be refused, as far as the system can tell.
     fn dry_run(&self, request: &JobRequest) -> String;
+    /// Whether the system has to transfer jobs' files, as its nodes share no disk with the login host. `run` gives what
+    /// shell text prints.
+    fn needs_transfer(&self, _run: &dyn Fn(&str) -> String) -> bool {
+        false
+    }
     /// Text that prints what there is to know of the nodes, in the folder of a dry run that has just been made.
     fn survey(&self, _: &JobRequest) -> String {
         "true".into()
@@ -73,6 +80,8 @@ pub(super) struct SiteSurvey {
     pub(super) obstacle: Option<String>,
     /// What the user should know of the queue, or should change.
     pub(super) advice: Vec<String>,
+    /// The nodes share no disk with the login host.
+    pub(super) transfers_files: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -186,6 +195,17 @@ impl BatchClient {
         Self { queue, name: format!("gln{}", &blake3::hash(session.as_os_str().as_encoded_bytes()).to_hex()[..7]) }
     }
 
+    /// A client for which it is settled whether jobs' files are transferred, if `transfer` says so.
+    pub(super) fn with_transfer(&self, transfer: Option<bool>) -> Self {
+        let mut client = self.clone();
+        client.queue.transfer = transfer.or(self.queue.transfer);
+        client
+    }
+
+    pub(super) fn transfers_files(&self) -> bool {
+        self.queue.transfer == Some(true)
+    }
+
     /// Submits the script in `folder`, and gives the job's id.
     pub(super) fn submit(&self, size: PilotSize, folder: &Path) -> Result<String, String> {
         let printed = self.run(&self.dialect().submit(&self.request(size)), folder)?;
@@ -193,14 +213,17 @@ impl BatchClient {
     }
 
     pub(super) fn dry_run(&self, size: PilotSize, folder: &Path) -> Result<SiteSurvey, String> {
-        let request = self.request(size);
-        let refusal = self.run(&self.dialect().dry_run(&request), folder).err();
         // A site may hide its nodes from users, and jobs run all the same.
-        let printed = self.run(&self.dialect().survey(&request), folder).unwrap_or_default();
+        let printed_by = |text: &str| self.run(text, folder).unwrap_or_default();
+        let transfers_files = self.queue.transfer.unwrap_or_else(|| self.dialect().needs_transfer(&printed_by));
+        let settled = self.with_transfer(Some(transfers_files));
+        let request = settled.request(size);
+        let refusal = self.run(&self.dialect().dry_run(&request), folder).err();
+        let printed = printed_by(&self.dialect().survey(&request));
         let survey = self.dialect().read_survey(&request, &printed, refusal.as_deref());
         match refusal.filter(|_| !survey.excuses_refusal).or_else(|| self.list().err()) {
             Some(said) => Err(format!("{} refuses the job: {said}", self.queue.system)),
-            None => Ok(survey),
+            None => Ok(SiteSurvey { transfers_files, ..survey }),
         }
     }
 

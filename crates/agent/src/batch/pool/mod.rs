@@ -13,7 +13,7 @@ mod walltime;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, BatchQueue, Gpus, PilotSize, Seconds, SweepId};
+use gleaner_model::{AttemptId, BatchQueue, BatchSystem, Gpus, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
 use job::{HANDOVER, PilotJob, cpus_within};
 use kills::KillHistory;
@@ -185,6 +185,11 @@ impl PilotPool {
 
     pub(super) fn set_survey(&mut self, survey: SiteSurvey) {
         self.survey = Some(survey);
+    }
+
+    /// Whether jobs' files are transferred, once the batch system has been asked.
+    pub(super) fn transfers_files(&self) -> Option<bool> {
+        self.survey.as_ref().map(|survey| survey.transfers_files)
     }
 
     // Sweeps.
@@ -567,9 +572,13 @@ impl PilotPool {
     pub(super) fn remove_job(&mut self, number: u32, printed: Option<String>, now: Seconds) -> Vec<EndedAttempt> {
         let Some(mut job) = self.jobs.remove(&number) else { return Vec::new() };
         if job.is_unheard() {
-            let cause = printed.as_deref().unwrap_or(
-                "it was cancelled, or the nodes do not share the disk; a `disk` can name a `datadir` that they do",
-            );
+            let cause = printed.as_deref().unwrap_or(match (self.transfers_files(), self.queue.system) {
+                (Some(true), _) => "it was cancelled, or its files could not be transferred",
+                (_, BatchSystem::Condor) => {
+                    "it was cancelled, or the nodes do not share the disk; give the queue `transfer=\"yes\"` if they do not"
+                }
+                _ => "it was cancelled, or the nodes do not share the disk; a `disk` can name a `datadir` that they do",
+            });
             self.backoff.note_failure(format!("the job {} ended before it was heard from: {cause}", job.id()), now);
         } else if job.is_proven() {
             // The job's place may be what a refused one lacked.
