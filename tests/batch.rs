@@ -4,6 +4,8 @@ mod endings;
 mod nodes;
 mod others;
 mod sizes;
+mod stand_in;
+mod transfer;
 
 use crate::support::slurm::Partition;
 use crate::support::{Finished, Lab, Login, Pool, contents, wait_until};

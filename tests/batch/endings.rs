@@ -20,7 +20,7 @@ fn under_way() -> (Partition, Lab) {
     (partition, lab)
 }
 
-fn login_agent(lab: &Lab) -> u32 {
+pub(super) fn login_agent(lab: &Lab) -> u32 {
     let sessions = lab.state().join("local/sessions");
     let record = contents(&sessions).into_iter().find(|name| name.ends_with("agent.json")).unwrap();
     let record: serde_json::Value = serde_json::from_slice(&fs::read(sessions.join(record)).unwrap()).unwrap();

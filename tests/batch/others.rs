@@ -53,7 +53,7 @@ fn exercise(system: &System) {
     };
 
     let lab = sweep("jobs='2' cpus='2' memory='200M' walltime='10m' account='physics'");
-    lab.run(&["host", "doctor", "s.xml"]).exits(0);
+    assert_eq!(lab.run(&["host", "doctor", "s.xml"]).exits(0)["hosts"][0]["transfers_files"], false);
     let run = lab.start(&["run", "s.xml"]);
     wait_until("four tasks run", || starts(&lab).len() == 4);
     assert_eq!(shell(system.list, ""), "2\n2\n");

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use gleaner_collectors::{Machine, Snapshot, Usage};
-use gleaner_model::{AttemptId, Seconds, SweepId, usable_walltime};
+use gleaner_model::{AttemptId, Seconds, Subject, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
@@ -343,6 +343,14 @@ fn run_with_transfers(
     }
 }
 
+/// Whether the subject is found through one of the job's variables, as `$PBS_NODEFILE` is. The login host has none of those.
+fn is_named_by_the_job(subject: &Subject) -> bool {
+    let (Subject::File(path) | Subject::Folder(path) | Subject::Matches(path)) = subject else { return false };
+    let name = path.strip_prefix("${").and_then(|rest| rest.split_once('}')).map_or("", |(name, _)| name);
+    // `PBS_O_HOME` and its kin describe the login, not the job.
+    ["SLURM_", "PBS_", "SGE_", "_CONDOR_"].iter().any(|start| name.starts_with(start)) && !name.contains("_O_")
+}
+
 fn run_in_job(
     order: &Order,
     environment: &TaskEnvironment,
@@ -375,6 +383,9 @@ fn run_in_job(
         // Under a cgroup's limit the kernel kills the largest process, and the job goes on.
         report.exit = LeaveReason::OutOfMemory.exit();
         report.produced = ProducedFiles::default();
+    }
+    for entry in &mut report.observed {
+        entry.seen.is_nodes_own = is_named_by_the_job(&entry.subject);
     }
     AttemptReport { yielded: Some(Seconds::ZERO), ..report }
 }

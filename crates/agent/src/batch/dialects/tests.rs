@@ -222,6 +222,17 @@ fn each_system_is_asked_for_gpus_and_names_them_in_its_own_way() {
 }
 
 #[test]
+fn files_are_transferred_unless_most_of_a_pool_shares_the_disk_and_the_accounts() {
+    let needs_transfer =
+        |login: &str, slots: &str| condor::Condor.needs_transfer(&|_| format!("login {login}\n{slots}"));
+    assert!(!needs_transfer("ap lab lab", "slot 8 LAB lab\nslot 4 far far"));
+    assert!(needs_transfer("ap ap ap", "slot 8 ap ap\nslot 8 one one\nslot 8 two two"));
+    assert!(needs_transfer("ap lab ap", "slot 8 lab one"));
+    // The pool shows no machines.
+    assert!(needs_transfer("ap ap ap", "Error: communication error") && !needs_transfer("ap lab lab", ""));
+}
+
+#[test]
 fn a_job_that_no_machine_of_a_pool_matches_is_explained() {
     let obstacle = |cpus, last_step: &str| {
         let request =

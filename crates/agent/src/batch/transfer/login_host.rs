@@ -152,8 +152,11 @@ fn link(original: &Path, name: &Path) -> io::Result<()> {
 /// The path that the subject names, if the user has a file or folder there. A command that names one counts on finding
 /// it, and could give a wrong result without it.
 fn users_path(subject: &Subject, variables: &Environment) -> Option<String> {
-    let expand =
-        |text: &str| Subject::expand(text, str::to_owned, |name| variables.get(name).cloned().unwrap_or_default());
+    /// Stands for a variable that only `setup` or the job sets. No path holds it.
+    const UNKNOWN: &str = "\0";
+    let expand = |text: &str| {
+        Subject::expand(text, str::to_owned, |name| variables.get(name).cloned().unwrap_or(UNKNOWN.into()))
+    };
     let path = match subject {
         Subject::File(path) | Subject::Folder(path) | Subject::Program { name: path, .. } => expand(path),
         Subject::Matches(pattern) => {
@@ -210,6 +213,6 @@ impl NodesOwn {
         };
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let differs = || observe(&here, &|_| None).is_none_or(|own| own.state != seen.state);
-        seen.is_nodes_own = *known.entry((path.clone(), seen.state.clone())).or_insert_with(differs);
+        seen.is_nodes_own |= *known.entry((path.clone(), seen.state.clone())).or_insert_with(differs);
     }
 }
