@@ -105,6 +105,7 @@ fn a_refusal_is_shown_in_slurms_words() {
     assert!(text(&lab.run(&["host", "doctor", "s.xml"]).exits(3)["hosts"][0]["problem"]).contains("invalid partition"));
 
     with(&slurm(&partition, "walltime='1h'"));
+    assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("the partition allows 5m00s"));
     let run = lab.run(&["run", "s.xml"]);
     assert!(run.code == 3 && run.stderr.contains("walltime=1h00m: Partition"), "{}", run.stderr);
 

@@ -26,6 +26,28 @@ fn a_job_waits_out_maintenance_and_uses_the_whole_node_that_it_is_given() {
 }
 
 #[test]
+fn a_whole_node_is_used_in_full_unless_the_host_has_a_limit_of_its_own() {
+    for (limit, running) in [("", 8), ("cpus='2'", 2)] {
+        let (partition, lab) = (Partition::new(&["Nodes=whole", "OverSubscribe=EXCLUSIVE"]), Lab::new());
+        let host = slurm(&partition, "jobs='1'");
+        lab.sweep(&format!("<compute {limit}>{host}</compute>{}", tasks(&lab, 9, "memory='100M'", GATED)));
+        let doctor = lab.printed(&["host", "doctor", "s.xml"]);
+        assert_eq!(doctor.contains("may use only 2"), !limit.is_empty(), "{doctor}");
+        lab.run(&["submit", "s.xml"]).exits(0);
+        wait_until("the tasks run", || starts(&lab).len() >= running);
+        signal(lab.service().unwrap(), Signal::KILL);
+        wait_until("a new service has adopted just those", || {
+            let status = lab.run(&["status", "s"]);
+            status.code == 0 && status.exits(0)["hosts"][0]["running"] == running
+        });
+        assert_eq!(partition.jobs("", "%m"), [format!("{running}00M")]);
+        lab.write("open", "");
+        assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [9, 0, 0, 0]);
+        assert_eq!(starts(&lab).len(), 9);
+    }
+}
+
+#[test]
 fn a_job_hands_out_the_gpus_that_slurm_gives_it() {
     let (partition, lab) = (Partition::new(&["Nodes=gpus"]), Lab::new());
     // Another job has the node's first GPU.

@@ -14,7 +14,7 @@ const COMMANDS: &str = r#"#!/bin/sh
 pool=${0%/bin/*}
 value() { sed -n "s/^$1 = //p" job.sub; }
 case ${0##*/} in
-condor_config_val) printf '%s\n' login login login ;;
+condor_config_val) [ "$1" != FULL_HOSTNAME ] || printf '%s\n' login login login ;;
 condor_status) echo slot 8 node node ;;
 condor_q) [ "$1" != -constraint ] || cat "$pool"/job-*/listed 2>/dev/null || true ;;
 condor_rm | condor_vacate_job) for id; do kill "$(cat "$pool/job-$id/pid")"; done ;;

@@ -114,7 +114,7 @@ fn many_tasks_get_their_files_and_give_theirs_back_across_restarts() {
     let shell = format!("{GATED}; ./sim {{x}}; chmod 600 out/{{x}}/text; echo out {{x}}; echo err {{x}} >&2");
     site.sweep("jobs='2' cpus='2'", 60, files, &shell);
     let doctor = lab.printed(&["host", "doctor", "s.xml"]);
-    assert!(doctor.contains("from which HTCondor transfers them") && !doctor.contains("WARNING"), "{doctor}");
+    assert!(doctor.contains("from which HTCondor transfers them") && !doctor.contains("no machine"), "{doctor}");
 
     lab.run(&["submit", "s.xml"]).exits(0);
     wait_until("four tasks run", || site.starts().len() == 4);
@@ -339,6 +339,7 @@ fn a_real_pool_explains_a_job_that_cannot_match_or_has_no_chirp() {
         lab.run(&["wait", "s"]).exits(130);
     }
     site.sweep("jobs='1' options='+WantsStrictNode=true'", 1, "", "true");
+    assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("1 of the 2 machines that answered forbid Chirp"));
     let refusal = lab.run(&["run", "s.xml"]).exits(3);
     assert!(text(&refusal["errors"][0]["message"]).contains("ENABLE_CHIRP_IO"), "{refusal}");
     site.is_left_clean();

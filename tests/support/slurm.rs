@@ -18,9 +18,10 @@ const RENAME: &str =
     "#include <stdio.h>\nint gethostname(char *to, size_t size) { return snprintf(to, size, \"localhost\") < 0; }";
 
 /// Each node's name and resources.
-const NODES: [(&str, &str); 4] = [
+const NODES: [(&str, &str); 5] = [
     ("node", "CPUs=64 RealMemory=100000"),
     ("small", "CPUs=3 RealMemory=8000"),
+    ("whole", "CPUs=8 RealMemory=8000"),
     ("second", "CPUs=2 RealMemory=8000"),
     ("gpus", "CPUs=8 RealMemory=8000 Gres=gpu:3"),
 ];

@@ -131,9 +131,16 @@ impl PilotManager {
         }
     }
 
-    /// What to ask of the batch system next. `most_cpus` is the most to hold and to ask for together.
-    pub(crate) fn next_command(&mut self, demand: PilotDemand, most_cpus: u32) -> Option<BatchCommand> {
-        let limit = if self.pool.has_sweeps() { most_cpus } else { 0 };
+    /// What to ask of the batch system next. `most_cpus` is the most to hold and to ask for together. A host that
+    /// `takes_grants` may ask for one whole node all the same, where any job is charged for that.
+    pub(crate) fn next_command(
+        &mut self,
+        demand: PilotDemand,
+        most_cpus: u32,
+        takes_grants: bool,
+    ) -> Option<BatchCommand> {
+        let node = self.pool.whole_node().filter(|_| takes_grants).map_or(0, |node| node.cpus);
+        let limit = if self.pool.has_sweeps() && most_cpus > 0 { most_cpus.max(node) } else { 0 };
         let command = self.pool.next_command(demand, limit, uptime());
         if self.pool.has_mail() {
             self.wake_mail_thread();

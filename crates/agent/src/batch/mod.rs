@@ -54,8 +54,12 @@ pub(crate) fn admit(agent: &Agent, mut setup: SweepSetup) -> Result<(), RemoteEr
         trial.map(|(client, size)| command_thread::dry_run(&client, size, setup.folder.as_ref())).transpose()?;
     // Some systems start a job with next to no variables.
     setup.environment.get_or_insert_with(|| pilot::text_variables().collect());
+    let (config, _) = agent.state().config();
     if let Some(pilots) = agent.state().pilots_mut() {
-        if let Some(survey) = survey {
+        if let Some(mut survey) = survey {
+            if let Some(queue) = config.batch.as_ref().filter(|_| !config.takes_grants) {
+                survey.compare_with_limit(queue.cpus.saturating_mul(queue.jobs));
+            }
             pilots.pool_mut().set_survey(survey);
         }
         pilots.pool_mut().add_sweep(setup, uptime());

@@ -112,7 +112,10 @@ pub fn run_pilot_job(walltime: Seconds, transfers_files: bool) -> io::Result<()>
     let folder = env::current_dir()?;
     let closing_time = uptime() + usable_walltime(walltime);
     let chirp = transfers_files.then(Chirp::of_this_job).transpose()?.map(Arc::new);
-    let job_folder = chirp.clone().map_or_else(|| Arc::new(folder.clone()) as Arc<dyn JobFolder>, |chirp| chirp);
+    let job_folder: Arc<dyn JobFolder> = match &chirp {
+        Some(chirp) => chirp.clone(),
+        None => Arc::new(folder.clone()),
+    };
     match job_folder.create("started") {
         Ok(()) => {}
         // HTCondor starts a pre-empted job again, and its orders have gone to others by then.
@@ -285,7 +288,7 @@ impl Pilot {
         self.guests.evict_all(|_| true, reason.text(), grace.duration());
         let mut limit = uptime() + grace + (2 * KILL_GRACE).into();
         if self.transfers.is_some() && reason != LeaveReason::LostContact {
-            limit = limit + TIME_FOR_LAST_TRANSFERS;
+            limit += TIME_FOR_LAST_TRANSFERS;
         }
         while self.running > 0 && uptime() < limit {
             self.write_mail(KILL_GRACE / 10);

@@ -160,7 +160,9 @@ impl AgentState {
 
     /// Sets how many slots may be filled, and whether any attempt may start at all.
     pub(crate) fn set_availability(&mut self, slots: u32, unavailability: Option<Unavailability>) {
-        self.attempts.set_slots(slots);
+        // Pilot jobs take no more attempts than they have CPUs for.
+        let is_unlimited = self.is_login_host() && self.config.takes_grants && slots > 0;
+        self.attempts.set_slots(if is_unlimited { u32::MAX } else { slots });
         if self.unavailability != unavailability {
             self.unavailability = unavailability.clone();
             self.link.send(FromAgent::Unavailable(unavailability));
@@ -419,7 +421,7 @@ impl AgentState {
         if self.unavailability.is_some() {
             demand.backlog = BatchBacklog::default();
         }
-        pilots.next_command(demand, if self.is_shutting_down { 0 } else { self.config.slots })
+        pilots.next_command(demand, if self.is_shutting_down { 0 } else { self.config.slots }, self.config.takes_grants)
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Host {
     pub batch: Option<BatchQueue>,
     pub disk: Option<Disk>,
     pub cpus: Option<u32>,
+    /// This batch host's `cpus` is only a default, so it uses all that its jobs are granted beyond that.
+    pub takes_grants: bool,
     pub cores: Option<u32>,
     pub speed: Option<Speed>,
     pub memory: Option<Bytes>,

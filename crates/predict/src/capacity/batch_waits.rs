@@ -19,6 +19,8 @@ pub struct BatchWaits {
     pub waited: Seconds,
     /// The share of the CPUs that there is work for which the host has already.
     pub granted: f64,
+    /// The most CPUs that its jobs have had together since it connected.
+    pub most_cpus: u32,
 }
 
 impl BatchWaits {
@@ -61,7 +63,8 @@ mod tests {
 
     #[test]
     fn a_wait_shrinks_as_it_is_served_and_grows_once_it_is_overdue() {
-        let after = |waited| BatchWaits { waits: vec![Seconds(600.0); 9], waited: Seconds(waited), granted: 0.0 };
+        let after =
+            |waited| BatchWaits { waits: vec![Seconds(600.0); 9], waited: Seconds(waited), ..Default::default() };
         assert_eq!([0.0, 500.0, 2000.0].map(|waited| after(waited).left().0), [600.0, 100.0, 2000.0]);
 
         let done = |batch_waits: BatchWaits, work| {

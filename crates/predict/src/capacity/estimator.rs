@@ -108,6 +108,7 @@ impl CapacityEstimator {
     ) -> CapacityEstimate {
         let machine = measured.map(|measured| measured.machine);
         let (slots, crowding) = self.core_sharing(host, machine);
+        let slots = slots.max(measured.filter(|_| host.takes_grants).map_or(0, |it| it.batch_waits.most_cpus));
         let watched = measured.map_or(&[][..], |measured| measured.history.until(now));
         let is_current = watched.last().is_some_and(|last| now - last.end < Seconds::MINUTE);
         let history = host.trace.as_ref().map_or(watched, |trace| trace.until(now));

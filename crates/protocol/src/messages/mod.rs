@@ -64,6 +64,10 @@ pub struct WorkerConfig {
     pub reserve: Option<Bytes>,
     /// With a batch queue, this machine is a login host, and `slots` is the most CPUs to hold in that queue.
     pub batch: Option<Box<BatchQueue>>,
+    /// `slots` limits only what is asked of the batch queue, and never to less than a job's least charge. Whatever jobs
+    /// are granted is used.
+    #[serde(default)]
+    pub takes_grants: bool,
 }
 
 /// Where an attempt's folder is to stay, and the paths in it that are not worth keeping.

@@ -128,7 +128,11 @@ impl Attempts {
             service: cx.service.clone(),
             id,
             assignment,
-            host_slots: host.estimate().map_or(assignment.slots, |estimate| estimate.capacity.slots),
+            host_slots: match version.sweep.hosts[assignment.host.index()].takes_grants {
+                // The order may wait on standby until a job has been granted more than the host has now.
+                true => u32::MAX,
+                false => host.estimate().map_or(assignment.slots, |estimate| estimate.capacity.slots),
+            },
             version: version.clone(),
             workspace: workspace.clone(),
             environments: host.environments().clone(),

@@ -97,6 +97,7 @@ impl LoadRecorder {
         let Measured { machine, platform, launch, batch_waits, .. } = &mut self.measured;
         batch_waits.waited = status.waited;
         batch_waits.granted = granted;
+        batch_waits.most_cpus = batch_waits.most_cpus.max(status.cpus);
         if status.waits.is_empty() {
             return;
         }

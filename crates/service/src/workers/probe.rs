@@ -106,6 +106,7 @@ async fn measure(
         lease: Seconds::HOUR,
         reserve: host.reserve,
         batch: host.batch.clone().map(Box::new),
+        takes_grants: host.takes_grants,
         ..WorkerConfig::default()
     }));
     let (workspace, missing_programs) =

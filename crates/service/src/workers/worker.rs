@@ -69,6 +69,8 @@ struct Online {
     slots: u32,
     other_slots: u32,
     configured: Moment,
+    /// The agent was told to use all that its pilot jobs are granted, even beyond `slots`.
+    takes_grants: bool,
 }
 
 struct FullDisk {
@@ -215,6 +217,7 @@ impl Worker {
             slots: 0,
             other_slots: 0,
             configured: now(),
+            takes_grants: false,
         });
         self.error = None;
         self.was_connected = true;
@@ -410,7 +413,9 @@ impl Worker {
     }
 
     pub(crate) fn slots(&self) -> u32 {
-        self.online.as_ref().map_or(0, |online| online.slots)
+        let Some(online) = &self.online else { return 0 };
+        let granted = online.allocation.as_ref().filter(|_| online.takes_grants).map_or(0, |it| it.status().cpus);
+        online.slots.max(granted)
     }
 
     /// The slots of other workers on this one's machine, as its agent was last told.
@@ -436,7 +441,8 @@ impl Worker {
         let Some(slots) = hosts.iter().map(|host| host.slots(usable_cpus)).max() else { return };
         let lease = hosts.iter().map(|host| host.lease.unwrap_or(Host::USUAL_LEASE)).max().unwrap_or(Host::USUAL_LEASE);
         let granted = self.allocation().map_or(slots, |allocation| allocation.status().cpus);
-        cx.dispatcher.handle_worker_config(self.id, slots.min(granted), lease);
+        let takes_grants = hosts.iter().any(|host| host.takes_grants);
+        cx.dispatcher.handle_worker_config(self.id, if takes_grants { granted } else { slots.min(granted) }, lease);
         let locality = match latest.access {
             _ if latest.batch.is_some() => Locality::Batch,
             Access::Local => Locality::Local,
@@ -446,6 +452,7 @@ impl Worker {
 
         let Some(online) = &mut self.online else { return };
         online.slots = slots;
+        online.takes_grants = takes_grants;
         online.other_slots = other_slots;
         online.configured = now();
         let closed = closed_hours(hosts, online.configured, (lease + Seconds::DAY * 7.0).min(FURTHEST_HOURS));
@@ -458,6 +465,7 @@ impl Worker {
             closed,
             reserve,
             batch: latest.batch.clone().map(Box::new),
+            takes_grants,
         };
         online.connection.executor.tell(ToAgent::Configure(config));
     }
@@ -475,10 +483,14 @@ impl Worker {
     /// Takes a batch host's report on its pilot jobs.
     pub(crate) fn update_pilots(&mut self, status: PilotStatus, cx: &mut Context) {
         let host = self.host();
-        let Some(Online { allocation: Some(allocation), load_recorder, slots, .. }) = &mut self.online else { return };
+        let Some(Online { allocation: Some(allocation), load_recorder, slots, takes_grants, .. }) = &mut self.online
+        else {
+            return;
+        };
+        let slots = if *takes_grants { status.cpus.max(*slots) } else { *slots };
         let busy: u32 = cx.dispatcher.active_at(self.id).map(|(_, assignment)| assignment.slots).sum();
-        let cpus = status.cpus.min(*slots);
-        let wanted = (f64::from(busy) + allocation.backlog_slots()).min((*slots).into()).max(1.0);
+        let cpus = status.cpus.min(slots);
+        let wanted = (f64::from(busy) + allocation.backlog_slots()).min(slots.into()).max(1.0);
         load_recorder.note_pilots(&host, &status, (f64::from(cpus) / wanted).min(1.0), cx.store());
         let news = allocation.update(status);
         cx.dispatcher.handle_slots(self.id, cpus, cx.clock());

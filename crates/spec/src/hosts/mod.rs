@@ -131,6 +131,7 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         let name = if giver.attribute("cpus").is_some() { "cpus" } else { "processors" };
         reader.optional(&[giver], name, quantity::cpus)
     });
+    let has_own_cpus = cpus.is_some();
     let (batch, cpus) = match batch::read(element, cpus, reader) {
         Some((queue, cpus)) => (Some(queue), Some(cpus)),
         None => (None, cpus),
@@ -140,6 +141,7 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         access: connection.and_then(|connection| access(connection, compute, base, reader)).unwrap_or_default(),
         disk: disk_named(scope, disks, reader).cloned(),
         cpus,
+        takes_grants: batch.is_some() && !has_own_cpus,
         cores: reader.optional(scope, "cores", quantity::cpus),
         speed: reader.optional(scope, "speed", quantity::speed).map(Speed),
         memory: reader.optional(scope, "memory", quantity::size),

@@ -1,6 +1,7 @@
 //! HTCondor, whose machines may share the login host's disk or have jobs' files transferred.
 
 use std::fs;
+use std::path::Path;
 
 use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
@@ -21,6 +22,12 @@ const USUAL_DISK_MEGABYTES: u64 = 2048;
 /// Prints the login host's name and domains, and then each slot's CPUs and domains.
 const DOMAINS: &str = "echo login $(condor_config_val FULL_HOSTNAME FILESYSTEM_DOMAIN UID_DOMAIN)
     condor_status -af '\"slot\"' Cpus FileSystemDomain UidDomain; true";
+/// Prints where jobs' folders are, the folders to which the site limits Chirp, and whether three of the machines allow it.
+/// A machine that is behind a firewall gives no answer.
+const CHIRP_SETTINGS: &str = r#"echo folder "$(pwd -P)"; echo limit "$(condor_config_val LIMIT_DIRECTORY_ACCESS 2>/dev/null)"
+    condor_status -af MyAddress | sort -u | head -n 3 | { while read -r address; do
+        echo chirp $(timeout 3 condor_config_val -address "$address" -startd ENABLE_CHIRP ENABLE_CHIRP_IO 2>/dev/null) &
+    done; wait; }"#;
 
 pub(super) struct Condor;
 
@@ -120,6 +127,32 @@ fn too_large(request: &JobRequest, printed: &str) -> Option<String> {
     })
 }
 
+/// What the site must change for jobs to reach their folders, judging by what `CHIRP_SETTINGS` printed.
+fn chirp_advice(printed: &str) -> Vec<String> {
+    let values = |label| printed.lines().filter_map(move |line| line.strip_prefix(label));
+    let mut advice = Vec::new();
+    let forbidding = values("chirp ").filter(|settings| settings.to_lowercase().contains("false")).count();
+    if forbidding > 0 {
+        advice.push(format!(
+            "{forbidding} of the {} machines that answered forbid Chirp, which gleaner needs without a shared disk; \
+             ask the site for ENABLE_CHIRP and ENABLE_CHIRP_IO, or keep jobs off them with `requirements` in the queue's `options`",
+            values("chirp ").count()
+        ));
+    }
+    if let Some((folder, limit)) = values("folder ").zip(values("limit ")).next()
+        && !limit.trim().is_empty()
+        && !limit.split(',').map(str::trim).any(|allowed| {
+            let real = fs::canonicalize(allowed).is_ok_and(|allowed| Path::new(folder).starts_with(allowed));
+            real || allowed.split_once('*').is_some_and(|(start, _)| folder.starts_with(start))
+        })
+    {
+        advice.push(format!(
+            "the site's LIMIT_DIRECTORY_ACCESS lets jobs reach only {limit}; give the host a `disk` whose `datadir` is in there"
+        ));
+    }
+    advice
+}
+
 /// The condition at which HTCondor's analysis ends with no machine left. One on an amount shows only that they are busy.
 fn unmet_condition(printed: &str) -> Option<String> {
     let mut steps = printed.lines().rev().filter(|line| line.starts_with('[')).filter_map(|line| {
@@ -151,9 +184,10 @@ impl Dialect for Condor {
         is_mostly_foreign(&run(DOMAINS))
     }
 
-    fn survey(&self, _: &JobRequest) -> String {
+    fn survey(&self, request: &JobRequest) -> String {
+        let chirp = if request.queue.transfer == Some(true) { CHIRP_SETTINGS } else { "" };
         format!(
-            "condor_q -jobads {JOB_AD} -better-analyze; condor_status -af '\"machine\"' TotalCpus TotalMemory 'TotalGPUs ?: 0' TotalDisk"
+            "{chirp}\ncondor_q -jobads {JOB_AD} -better-analyze; condor_status -af '\"machine\"' TotalCpus TotalMemory 'TotalGPUs ?: 0' TotalDisk"
         )
     }
 
@@ -162,7 +196,11 @@ impl Dialect for Condor {
     fn read_survey(&self, request: &JobRequest, printed: &str, _: Option<&str>) -> SiteSurvey {
         let obstacle = too_large(request, printed).or_else(|| unmet_condition(printed));
         let obstacle = obstacle.map(|cause| format!("no machine of the pool {cause}"));
-        SiteSurvey { advice: Vec::from_iter(obstacle.clone()), obstacle, ..SiteSurvey::default() }
+        SiteSurvey {
+            advice: obstacle.clone().into_iter().chain(chirp_advice(printed)).collect(),
+            obstacle,
+            ..SiteSurvey::default()
+        }
     }
 
     fn list(&self, _: &BatchQueue, name: &str) -> String {

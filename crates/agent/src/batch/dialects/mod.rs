@@ -84,6 +84,18 @@ pub(super) struct SiteSurvey {
     pub(super) transfers_files: bool,
 }
 
+impl SiteSurvey {
+    /// Adds advice if the user allows the host fewer CPUs than any one job is charged for.
+    pub(super) fn compare_with_limit(&mut self, allowed: u32) {
+        if let Some(NodeSize { cpus, .. }) = self.whole_node.filter(|node| allowed < node.cpus) {
+            self.advice.push(format!(
+                "each job is given a whole node of {cpus} CPUs, and this host may use only {allowed}; \
+                 take `cpus` off the host, or give it and the queue at least {cpus}"
+            ));
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct NodeSize {
     pub(super) cpus: u32,

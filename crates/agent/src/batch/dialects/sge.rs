@@ -3,7 +3,9 @@
 use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, Variables, number};
+use super::{
+    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, SiteSurvey, Variables, number,
+};
 
 const USUAL_PARALLEL_ENVIRONMENT: &str = "smp";
 /// Prints the options that ask for the memory by which the site grants or limits jobs, given `slot` and `job` in
@@ -53,6 +55,21 @@ impl Dialect for GridEngine {
         format!(
             "said=$({verify} 2>&1); code=$?; echo \"$said\"; case $said in *'no suitable queues'*) ;; *) exit $code ;; esac"
         )
+    }
+
+    fn survey(&self, request: &JobRequest) -> String {
+        if request.gpus().is_some() { "qconf -sc" } else { "true" }.into()
+    }
+
+    /// Only a resource of the type RSMAP tells a job which GPUs are its own.
+    fn read_survey(&self, _: &JobRequest, printed: &str, _: Option<&str>) -> SiteSurvey {
+        let resources = printed.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+        let gpus = Vec::from_iter(resources.filter(|columns| columns.first().is_some_and(|name| name.contains("gpu"))));
+        let are_named = |columns: &Vec<&str>| matches!(columns[..], ["gpu" | "gpu_card", _, "RSMAP", ..]);
+        let advice = (!gpus.is_empty() && !gpus.iter().any(are_named)).then(|| {
+            "the site does not name a job's GPUs in SGE_HGR_gpu; unless its prolog sets CUDA_VISIBLE_DEVICES, the host's `setup` must".into()
+        });
+        SiteSurvey { advice: Vec::from_iter(advice), ..SiteSurvey::default() }
     }
 
     fn list(&self, _: &BatchQueue, _: &str) -> String {

@@ -1,6 +1,6 @@
 //! Slurm. `sacct` is often switched off and `squeue -j` fails on a forgotten job, so jobs are listed by name.
 
-use gleaner_model::{BatchQueue, Bytes};
+use gleaner_model::{BatchQueue, Bytes, Seconds};
 use gleaner_protocol::shell::{call, quote};
 
 use super::{
@@ -117,17 +117,29 @@ struct NodeGroup<'a> {
     cpus: u32,
     memory: Bytes,
     state: &'a str,
+    /// The partition's limit on a job's wall time, if it has one.
+    time_limit: Option<Seconds>,
+}
+
+/// A time as `sinfo` prints it, from `minutes:seconds` to `days-hours:minutes:seconds`.
+fn time_in(text: &str) -> Option<Seconds> {
+    let parts = text.rsplit([':', '-']).zip([Seconds(1.0), Seconds::MINUTE, Seconds::HOUR, Seconds::DAY]);
+    parts.map(|(count, unit)| Some(unit * count.parse::<u32>().ok()?.into())).sum()
 }
 
 impl<'a> NodeGroup<'a> {
     fn read(line: &'a str) -> Option<Self> {
-        let [partition, sharing, cpus, memory, state] = Vec::from_iter(line.trim().split('|'))[..] else { return None };
+        let [partition, sharing, cpus, memory, state, ref rest @ ..] = Vec::from_iter(line.trim().split('|'))[..]
+        else {
+            return None;
+        };
         Some(Self {
             is_in_default_partition: partition.ends_with('*'),
             is_exclusive: sharing == "EXCLUSIVE",
             cpus: cpus.parse().ok()?,
             memory: from_megabytes(memory)?,
             state,
+            time_limit: rest.first().copied().and_then(time_in),
         })
     }
 }
@@ -143,7 +155,7 @@ impl Dialect for Slurm {
 
     fn survey(&self, request: &JobRequest) -> String {
         let named = partition(request.queue).map(|name| format!("--partition={name}"));
-        on_clusters(request.queue, &call("sinfo --noheader --exact '--format=%P|%h|%c|%m|%T'", named))
+        on_clusters(request.queue, &call("sinfo --noheader --exact '--format=%P|%h|%c|%m|%T|%l'", named))
     }
 
     /// The dry run uses the same words for nodes that are too small and for nodes that are out of service, though a real
@@ -168,18 +180,20 @@ impl Dialect for Slurm {
                 group.state
             ));
         }
+        // The dry run passes such a job, which then waits for ever. A QOS can lift the limit, so this is no refusal.
+        let longest =
+            groups.iter().map(|group| group.time_limit).collect::<Option<Vec<_>>>().into_iter().flatten().max();
+        if let Some(longest) = longest.filter(|&longest| longest < request.size.time) {
+            survey.advice.push(format!(
+                "a job asks for {}, and the partition allows {longest}; give the queue a shorter `walltime`",
+                request.size.time
+            ));
+        }
         let is_exclusive = request.queue.options.iter().any(|option| option == "--exclusive")
             || groups.iter().all(|group| group.is_exclusive);
         let cpus = groups.iter().map(|group| group.cpus).min().filter(|&cpus| is_exclusive && cpus > 0);
         let memory = groups.iter().map(|group| group.memory).min();
         survey.whole_node = cpus.zip(memory).map(|(cpus, memory)| NodeSize { cpus, memory });
-        let allowed = request.queue.cpus.saturating_mul(request.queue.jobs);
-        if let Some(cpus) = cpus.filter(|&cpus| allowed < cpus) {
-            survey.advice.push(format!(
-                "each job is given a whole node of {cpus} CPUs, and this host may use only {allowed}; \
-                 give the queue `cpus=\"{cpus}\"`, and the host at least as many"
-            ));
-        }
         survey
     }
 

@@ -160,7 +160,8 @@ fn slurms_dry_run_is_excused_only_by_a_node_that_would_do_and_is_out_of_service(
 fn a_partition_of_whole_nodes_is_recognized() {
     let cpus = |options, nodes| {
         let request = JobRequest { queue: &queue_with(options), name: "glnabc", size: PilotSize::default() };
-        let survey = slurm::Slurm.read_survey(&request, nodes, None);
+        let mut survey = slurm::Slurm.read_survey(&request, nodes, None);
+        survey.compare_with_limit(8);
         (survey.whole_node.map(|node| node.cpus), survey.advice.len())
     };
     assert_eq!(cpus("-p w", "w|EXCLUSIVE|64|8000|idle\nw|EXCLUSIVE|4|8000|allocated"), (Some(4), 0));
@@ -230,6 +231,25 @@ fn files_are_transferred_unless_most_of_a_pool_shares_the_disk_and_the_accounts(
     assert!(needs_transfer("ap lab ap", "slot 8 lab one"));
     // The pool shows no machines.
     assert!(needs_transfer("ap ap ap", "Error: communication error") && !needs_transfer("ap lab lab", ""));
+}
+
+#[test]
+fn what_a_site_has_to_mend_is_advised() {
+    let queue = queue_with("");
+    let request =
+        JobRequest { queue: &queue, name: "glnabc", size: PilotSize { time: Seconds::HOUR, ..PilotSize::default() } };
+    let advice = |dialect: &dyn Dialect, printed: &str| dialect.read_survey(&request, printed, None).advice.concat();
+    let slurm = ["59:00", "1:00:00", "2-00:00:00", "infinite"]
+        .map(|limit| advice(&slurm::Slurm, &format!("p*|NO|4|8000|idle|{limit}")));
+    assert_eq!(slurm.map(|advice| advice.contains("shorter `walltime`")), [true, false, false, false]);
+    let sge = ["gpu gpu INT <= YES YES 0 0", "gpu gpu RSMAP <= YES HOST 0 0"];
+    assert_eq!(sge.map(|printed| advice(&sge::GridEngine, printed).contains("SGE_HGR_gpu")), [true, false]);
+    assert!(
+        advice(&condor::Condor, "chirp\nchirp true false\nchirp Not defined true").starts_with("1 of the 2 machines")
+    );
+    let limits =
+        ["", "/", "/nowhere, /home/*/jobs", "/nowhere"].map(|limit| format!("folder /home/me/jobs/x\nlimit {limit}"));
+    assert_eq!(limits.map(|printed| advice(&condor::Condor, &printed).is_empty()), [true, true, true, false]);
 }
 
 #[test]

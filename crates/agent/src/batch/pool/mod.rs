@@ -338,7 +338,7 @@ impl PilotPool {
         PilotSize { cpus: cpus_within(node.memory, size.memory_a_cpu, node.cpus).max(size.cpus), ..size }
     }
 
-    fn whole_node(&self) -> Option<NodeSize> {
+    pub(super) fn whole_node(&self) -> Option<NodeSize> {
         self.survey.as_ref()?.whole_node
     }
 
