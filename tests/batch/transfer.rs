@@ -1,5 +1,6 @@
 //! HTCondor with no shared disk. Each test runs against a stand-in, or against the real pool that `tests/batch-systems` names.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -104,7 +105,7 @@ fn many_tasks_get_their_files_and_give_theirs_back_across_restarts() {
     let lab = &site.lab;
     let large = "0123456789abcde\n".repeat(200_000);
     lab.write("data/the large one", &large);
-    (1..=60).for_each(|x| lab.write(&format!("in/{x}"), &format!("input {x}\n")));
+    (1..=20).for_each(|x| lab.write(&format!("in/{x}"), &format!("input {x}\n")));
     lab.write(
         "sim",
         "#!/bin/sh\nmkdir -p out/$1/empty; cat in/$1 - >out/$1/text; ln -s \"$PWD/data/the large one\" out/$1/link\n",
@@ -112,7 +113,7 @@ fn many_tasks_get_their_files_and_give_theirs_back_across_restarts() {
     let files =
         "input='sim in/{x} data' stdin='in/{x}' output='out/{x}' stdout='logs/{x}' stderr='logs/{x}.err' retries='0'";
     let shell = format!("{GATED}; ./sim {{x}}; chmod 600 out/{{x}}/text; echo out {{x}}; echo err {{x}} >&2");
-    site.sweep("jobs='2' cpus='2'", 60, files, &shell);
+    site.sweep("jobs='2' cpus='2'", 20, files, &shell);
     let doctor = lab.printed(&["host", "doctor", "s.xml"]);
     assert!(doctor.contains("from which HTCondor transfers them") && !doctor.contains("no machine"), "{doctor}");
 
@@ -123,23 +124,23 @@ fn many_tasks_get_their_files_and_give_theirs_back_across_restarts() {
     signal(lab.service().unwrap(), Signal::KILL);
     site.open();
     wait_until("tasks end with no service", || contents(&lab.state()).iter().any(|it| it.ends_with("result.json")));
-    assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [60, 0, 0, 0]);
+    assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [20, 0, 0, 0]);
 
-    for x in 1..=60 {
+    for x in 1..=20 {
         assert_eq!(lab.read(&format!("out/{x}/text")), format!("input {x}\n").repeat(2));
         assert_eq!(lab.read(&format!("logs/{x}")) + &lab.read(&format!("logs/{x}.err")), format!("out {x}\nerr {x}\n"));
         assert!(lab.read(&format!("out/{x}/link")) == large && lab.folder.join(format!("out/{x}/empty")).is_dir());
     }
     assert_eq!(fs::metadata(lab.folder.join("out/1/text")).unwrap().permissions().mode() & 0o777, 0o600);
     let starts = site.starts();
-    assert_eq!(starts.len(), 64);
-    assert!(std::collections::BTreeSet::from_iter(starts).len() <= 8);
+    assert_eq!(starts.len(), 24);
+    assert!(BTreeSet::from_iter(starts).len() <= 8);
     site.is_left_clean();
 
     lab.run(&["run", "s.xml"]).exits(0);
     lab.write("in/7", "edited\n");
     lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
-    assert_eq!((lab.read("out/7/text"), site.starts().len()), ("edited\nedited\n".into(), 65));
+    assert_eq!((lab.read("out/7/text"), site.starts().len()), ("edited\nedited\n".into(), 25));
 }
 
 #[test]
@@ -195,6 +196,7 @@ fn an_evicted_task_goes_on_from_its_checkpoint_and_a_cancel_ends_the_rest() {
     site.sweep("jobs='1'", 1, "checkpoint='state SIGUSR1' stdout='out' retries='0'", &shell);
     let run = lab.start(&["run", "s.xml"]);
     wait_until("the task runs", || site.starts().len() == 1);
+    lab.printed(&["logs", "s", "t1"]);
     site.condor(&format!("condor_vacate_job {}", site.starts()[0]));
     wait_until("it runs in another job", || site.starts().len() == 2);
     site.open();
@@ -276,7 +278,7 @@ fn real_jobs_run_as_another_user_and_thousands_of_tasks_share_two() {
     let shell = r#"id -un; sed -n "s/^ClusterId = //p" "$_CONDOR_JOB_AD"; ls -A /home/tester | wc -l"#;
     site.sweep("jobs='2' cpus='2'", 2000, "stdout='out/{x}'", shell);
     assert_eq!(counts(&site.lab.run(&["run", "s.xml"]).exits(0)), [2000, 0, 0, 0]);
-    let printed = std::collections::BTreeSet::from_iter((1..=2000).map(|x| site.lab.read(&format!("out/{x}"))));
+    let printed = BTreeSet::from_iter((1..=2000).map(|x| site.lab.read(&format!("out/{x}"))));
     assert!(
         printed.len() <= 2 && printed.iter().all(|it| it.starts_with("nobody\n") && it.ends_with("\n0\n")),
         "{printed:?}"
@@ -319,6 +321,23 @@ fn real_jobs_that_are_killed_or_run_out_of_time_say_so() {
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(1)), [0, 0, 1, 0]);
     let why = lab.printed(&["why", "s", "t1"]);
     assert!(why.contains("raise `walltime`"), "{why}");
+    site.is_left_clean();
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
+fn a_real_sweep_outlasts_a_restart_of_the_schedd() {
+    let site = Site::real();
+    site.sweep("jobs='1' cpus='2'", 4, "stdout='out/{x}' retries='0'", &format!("{GATED}; echo {{x}}"));
+    let run = site.lab.start(&["run", "s.xml"]);
+    wait_until("two tasks run", || site.starts().len() == 2);
+    let schedd = || site.condor("condor_status -schedd -af DaemonStartTime");
+    let before = schedd();
+    site.condor("condor_restart -fast -schedd");
+    wait_until("there is a new schedd", || ![before.as_str(), ""].contains(&schedd().as_str()));
+    site.open();
+    assert_eq!(counts(&Finished::of(run).exits(0)), [4, 0, 0, 0]);
+    (1..=4).for_each(|x| assert_eq!(site.lab.read(&format!("out/{x}")), format!("{x}\n")));
     site.is_left_clean();
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -14,7 +14,7 @@ use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, S
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::dialects::{JobGrant, SYSTEM, job_gpus};
-use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, JobFolder, Mailbox, ToPilot};
+use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, JobFolder, LONGEST_POLL_INTERVAL, Mailbox, ToPilot};
 use super::transfer::{Chirp, NodeEnd};
 use crate::diagnostics::{self, warn_of, warn_on_error};
 use crate::platform::clock::uptime;
@@ -102,7 +102,8 @@ struct Pilot {
     is_orphaned: bool,
     /// What keeps the pilot from running tasks.
     fault: Option<String>,
-    last_heard: Seconds,
+    /// When the login host was last heard. The thread that `evict_when_unheard` starts reads it too.
+    last_heard: Arc<Mutex<Seconds>>,
     last_heartbeat: Seconds,
 }
 
@@ -142,6 +143,7 @@ pub fn run_pilot_job(walltime: Seconds, transfers_files: bool) -> io::Result<()>
     let system = serde_json::from_slice(&fs::read(folder.join(SYSTEM))?)?;
     let grant = JobGrant::read(system, &|name| env::var(name).ok());
     pilot.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed, grant }])?;
+    pilot.evict_when_unheard()?;
     let reason = pilot.serve(closing_time);
     let grace = match reason {
         LeaveReason::OutOfWalltime => (walltime - usable_walltime(walltime)) * 0.8,
@@ -172,9 +174,24 @@ impl Pilot {
             is_dismissed: false,
             is_orphaned: false,
             fault: None,
-            last_heard: uptime(),
+            last_heard: Arc::new(Mutex::new(uptime())),
             last_heartbeat: uptime(),
         }
+    }
+
+    /// Starts a thread that ends the tasks before the login host gives them to others. The pilot's own thread may not get
+    /// to that, as it can hang on the very mailbox that has fallen silent.
+    fn evict_when_unheard(&self) -> io::Result<()> {
+        let (guests, last_heard) = (self.guests.clone(), self.last_heard.clone());
+        let watch = move || {
+            loop {
+                thread::sleep(LONGEST_POLL_INTERVAL);
+                if silence(&last_heard) > PATIENCE_WHILE_BUSY {
+                    guests.evict_all(|_| true, LeaveReason::LostContact.text(), TIME_FOR_LAST_CHECKPOINTS.duration());
+                }
+            }
+        };
+        thread::Builder::new().spawn(watch).map(drop)
     }
 
     /// Runs what the login host sends, until there is a reason to leave.
@@ -196,7 +213,7 @@ impl Pilot {
             Some(LeaveReason::Dismissed)
         } else if uptime() >= closing_time {
             Some(LeaveReason::OutOfWalltime)
-        } else if uptime() - self.last_heard > patience {
+        } else if silence(&self.last_heard) > patience {
             Some(LeaveReason::LostContact)
         } else {
             None
@@ -212,7 +229,7 @@ impl Pilot {
         // A job that was suspended may find orders that have since gone to others.
         self.is_dismissed |= self.is_orphaned || messages.iter().any(|message| matches!(message, ToPilot::Leave));
         for message in messages {
-            self.last_heard = uptime();
+            *self.last_heard.lock().unwrap_or_else(PoisonError::into_inner) = uptime();
             match message {
                 ToPilot::Admit(setup) => {
                     self.sweeps.insert(setup.sweep, Arc::new(AdmittedSweep { setup, environment: OnceLock::new() }));
@@ -296,6 +313,10 @@ impl Pilot {
         self.guests.end_all();
         self.mailbox.send([FromPilot::Leaving(self.fault)])
     }
+}
+
+fn silence(last_heard: &Mutex<Seconds>) -> Seconds {
+    uptime() - *last_heard.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs the sweep's `setup` with the submitter's variables and this job's.

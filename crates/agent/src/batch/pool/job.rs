@@ -85,6 +85,8 @@ struct Running {
     until: Seconds,
     last_heard: Seconds,
     last_heartbeat: Seconds,
+    /// The job was quiet at the last look.
+    was_quiet: bool,
     /// When the job started, or a task last ended in it.
     freed: Seconds,
     /// The job has had no task yet.
@@ -256,6 +258,13 @@ impl PilotJob {
         matches!(&self.stage, Stage::Running(running) if now - running.last_heard > QUIET_FOR)
     }
 
+    /// Says once for each spell that the job is quiet, which a listing may explain.
+    pub(super) fn has_just_gone_quiet(&mut self, now: Seconds) -> bool {
+        let is_quiet = self.is_quiet(now);
+        let Stage::Running(running) = &mut self.stage else { return false };
+        !std::mem::replace(&mut running.was_quiet, is_quiet) && is_quiet
+    }
+
     /// Whether the job has yet to start, and has been in that state for too long to hope that it will.
     pub(super) fn is_hopeless(&self, state: &JobState, now: Seconds) -> bool {
         let patience = if matches!(state, JobState::Blocked(_)) { BLOCKED_FOR } else { STUCK_FOR };
@@ -295,8 +304,15 @@ impl PilotJob {
         let Stage::Queued { since, .. } = self.stage else { return None };
         self.accept(grant);
         let until = now + usable_walltime(self.size.time);
-        self.stage =
-            Stage::Running(Running { speed, until, last_heard: now, last_heartbeat: now, freed: now, is_fresh: true });
+        self.stage = Stage::Running(Running {
+            speed,
+            until,
+            last_heard: now,
+            last_heartbeat: now,
+            was_quiet: false,
+            freed: now,
+            is_fresh: true,
+        });
         Some(now - since)
     }
 

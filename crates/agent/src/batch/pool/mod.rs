@@ -489,6 +489,8 @@ impl PilotPool {
             }
             let is_hopeless = state.as_ref().is_some_and(|state| job.is_hopeless(state, now));
             match state {
+                // HTCondor puts a job that it has evicted without warning back in the queue. Others' listings may be stale.
+                Some(JobState::Waiting(_)) if system == BatchSystem::Condor && job.is_quiet(now) => job.dismiss(now),
                 Some(JobState::Waiting(reason)) => job.set_waiting_reason(reason),
                 Some(JobState::Stuck(said) | JobState::Blocked(said)) if is_hopeless => {
                     let PilotSize { cpus, time, .. } = job.size();
@@ -606,6 +608,9 @@ impl PilotPool {
                 job.dismiss(now);
             } else {
                 job.send_heartbeat_if_due(now);
+                if job.has_just_gone_quiet(now) {
+                    self.listings.note_change(now);
+                }
             }
         }
         ended

@@ -282,6 +282,18 @@ fn a_job_is_gone_only_when_listings_keep_missing_it_and_it_is_not_heard() {
 }
 
 #[test]
+fn a_silent_job_that_htcondor_has_put_back_in_the_queue_is_given_up() {
+    let is_given_up = |system, silence| {
+        let mut site = Site::with_one_job(BatchQueue { system, ..crate::examples::batch_queue() });
+        let listed = ListedJob { id: "1".into(), state: JobState::Waiting(None) };
+        site.pool.handle_listing(Ok(vec![listed]), site.now + Seconds(silence));
+        site.pool.jobs[&1].is_leaving()
+    };
+    assert!(is_given_up(BatchSystem::Condor, 20.0));
+    assert!(!is_given_up(BatchSystem::Condor, 5.0) && !is_given_up(BatchSystem::Pbs, 20.0));
+}
+
+#[test]
 fn a_waiting_job_is_given_up_only_for_a_reason_that_stays() {
     let is_given_up = |states: &[(f64, JobState)]| {
         let mut site = Site::new(crate::examples::batch_queue());

@@ -267,3 +267,25 @@ fn with_retries(mut transfer: impl FnMut() -> io::Result<()>) -> io::Result<()> 
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_inputs_that_stay_are_those_in_use_and_the_latest_of_the_others() {
+        let scratch = tempfile::tempdir().unwrap();
+        let node = NodeEnd::new(Chirp::of_this_job().unwrap().into(), scratch.path());
+        fs::create_dir_all(node.root.join("inputs")).unwrap();
+        let hashes = ["in use", "old", "newer", "newest"];
+        let mut held = Vec::new();
+        for (number, hash) in (1..).zip(hashes) {
+            held.push(node.hold_input(hash, &crate::examples::order(number)));
+            fs::write(node.input_path(hash), "").unwrap();
+            node.inputs.lock().unwrap().get_mut(hash).unwrap().size = MOST_UNUSED_BYTES / 2;
+        }
+        held.truncate(1);
+        node.drop_unused_inputs();
+        assert_eq!(hashes.map(|hash| node.input_path(hash).exists()), [true, false, true, true]);
+    }
+}
