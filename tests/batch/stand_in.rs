@@ -91,6 +91,10 @@ impl ChirpSession {
         let number = |place: usize| words[place].parse::<usize>().unwrap();
         match words[0] {
             "cookie" => self.folder = self.pool.join(format!("job-{}/folder", words[1])),
+            "stat" => {
+                let length = fs::metadata(self.folder.join(words[1]))?.len();
+                return Ok((0, format!("0 0 0 0 0 0 0 {length} 0 0 0 0 0\n").into()));
+            }
             "open" => {
                 let has = |flag| words[2].contains(flag);
                 let mut options = File::options();

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -338,6 +339,32 @@ fn a_real_sweep_outlasts_a_restart_of_the_schedd() {
     site.open();
     assert_eq!(counts(&Finished::of(run).exits(0)), [4, 0, 0, 0]);
     (1..=4).for_each(|x| assert_eq!(site.lab.read(&format!("out/{x}")), format!("{x}\n")));
+    assert_eq!(site.starts().len(), 4);
+    site.is_left_clean();
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
+fn a_real_job_that_is_cut_off_ends_its_task_before_that_starts_again() {
+    let site = Site::real();
+    site.sweep("jobs='2'", 1, "retries='0'", GATED);
+    let run = site.lab.start(&["run", "s.xml"]);
+    wait_until("the task runs", || site.starts().len() == 1);
+    // The shadow is the access point's end of HTCondor's connection to the job.
+    let job = format!("\0{}.0\0", site.starts()[0]);
+    let is_shadow = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|it| it.contains("condor_shadow") && it.contains(&job))
+    };
+    let mut pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+    let shadow = pids.find(is_shadow).unwrap();
+    signal(shadow, Signal::STOP);
+    // Both ends sit out five minutes of silence.
+    thread::sleep(Duration::from_secs(290));
+    wait_until("the task runs in another job", || site.starts().len() == 2);
+    signal(shadow, Signal::CONT);
+    site.open();
+    assert_eq!(counts(&Finished::of(run).exits(0)), [1, 0, 0, 0]);
     site.is_left_clean();
 }
 

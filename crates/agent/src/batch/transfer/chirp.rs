@@ -54,6 +54,29 @@ impl Chirp {
     }
 
     fn with_open<T>(&self, path: &Path, flags: &str, work: impl FnOnce(u64) -> io::Result<T>) -> io::Result<T> {
+        // A starter that is asked to open a file while it has lost the access point aborts, and takes the job with it.
+        // Other requests only fail, so one of those goes first.
+        match self.length_of(path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => self.with_open_unchecked(path, flags, work),
+        }
+    }
+
+    fn length_of(&self, path: &Path) -> io::Result<u64> {
+        self.request(&format!("stat {}", path.display()), &[], |_, connection| {
+            let mut status = String::new();
+            connection.read_line(&mut status)?;
+            let length = status.split_whitespace().nth(7).and_then(|length| length.parse().ok());
+            length.ok_or_else(|| io::Error::other("HTCondor's starter gave no file's status"))
+        })
+    }
+
+    fn with_open_unchecked<T>(
+        &self,
+        path: &Path,
+        flags: &str,
+        work: impl FnOnce(u64) -> io::Result<T>,
+    ) -> io::Result<T> {
         let file = self.request(&format!("open {} {flags} {}", path.display(), 0o600), &[], |file, connection| {
             // The file's status follows.
             connection.read_line(&mut String::new()).map(|_| file)
@@ -168,10 +191,12 @@ impl JobFolder for Chirp {
             }
         };
         // HTCondor denies access to a path that it cannot resolve, as when the job's folder has been removed.
-        self.with_open(name.as_ref(), "r", read_all).map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied => ErrorKind::NotFound.into(),
-            _ => error,
-        })
+        match self.length_of(name.as_ref()) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(ErrorKind::NotFound.into()),
+            Err(error) => Err(error),
+            Ok(length) if length <= offset => Ok(Vec::new()),
+            Ok(_) => self.with_open_unchecked(name.as_ref(), "r", read_all),
+        }
     }
 
     fn write_at(&self, name: &str, offset: u64, data: &[u8]) -> io::Result<()> {

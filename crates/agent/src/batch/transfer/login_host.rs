@@ -22,6 +22,8 @@ use crate::files::{remove, remove_or_warn};
 
 /// These variables describe the account, which on a node may be another.
 const OF_THE_ACCOUNT: [&str; 5] = ["HOME", "USER", "LOGNAME", "PATH", "SHELL"];
+/// For so long, NFS may show a node a file as it was before an edit.
+const SECONDS_IN_A_CACHE: i64 = 60;
 
 pub(in crate::batch) struct LoginHostEnd {
     /// The job's folder.
@@ -37,7 +39,7 @@ impl LoginHostEnd {
         folder.join(ATTEMPTS).is_dir().then(|| Self {
             folder: folder.into(),
             sweeps: BTreeMap::new(),
-            nodes_own: Arc::default(),
+            nodes_own: NodesOwn::new().into(),
         })
     }
 
@@ -195,11 +197,20 @@ fn not_unpacked(order: &Order, error: &io::Error) -> Exit {
     }
 }
 
-/// Whether each program or file that the job's node has shown is the node's own, by its path and state there.
-#[derive(Default)]
-struct NodesOwn(Mutex<BTreeMap<(String, String), bool>>);
+/// Tells the programs and files that are a node's own from those that it shares with the login host.
+struct NodesOwn {
+    /// A file that has changed here after this second may be shared, though the node saw it otherwise.
+    settled_by: i64,
+    /// The answer for each path and state that the node has shown.
+    known: Mutex<BTreeMap<(String, String), bool>>,
+}
 
 impl NodesOwn {
+    /// For a job that has just been submitted.
+    fn new() -> Self {
+        Self { settled_by: jiff::Timestamp::now().as_second() - SECONDS_IN_A_CACHE, known: Mutex::default() }
+    }
+
     /// Marks what the login host lacks or has another version of, so that it is not later asked whether that has changed.
     fn mark(&self, ProvenanceEntry { subject, seen }: &mut ProvenanceEntry) {
         let Some(path) = seen.path.as_ref().filter(|path| !is_of_the_system(path.as_ref())) else { return };
@@ -211,8 +222,31 @@ impl NodesOwn {
             (Subject::Matches(_), pattern) => Subject::Matches(pattern),
             _ => return,
         };
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let differs = || observe(&here, &|_| None).is_none_or(|own| own.state != seen.state);
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_fresh = || fs::metadata(path).is_ok_and(|file| file.ctime() > self.settled_by);
+        let differs = || observe(&here, &|_| None).is_none_or(|own| own.state != seen.state && !is_fresh());
         seen.is_nodes_own |= *known.entry((path.clone(), seen.state.clone())).or_insert_with(differs);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_model::Observation;
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_differs_is_the_nodes_own_unless_it_has_just_been_edited_here() {
+        let folder = tempfile::tempdir().unwrap();
+        let [here, missing] = ["here", "missing"].map(|name| folder.path().join(name).display().to_string());
+        fs::write(&here, "new").unwrap();
+        let is_own = |nodes_own: NodesOwn, path: &String| {
+            let seen = Observation { path: Some(path.clone()), ..Observation::of("old") };
+            let mut entry = ProvenanceEntry { subject: Subject::File(path.clone()), seen };
+            nodes_own.mark(&mut entry);
+            entry.seen.is_nodes_own
+        };
+        assert!(is_own(NodesOwn::new(), &missing) && !is_own(NodesOwn::new(), &here));
+        assert!(is_own(NodesOwn { settled_by: i64::MAX, ..NodesOwn::new() }, &here));
     }
 }
