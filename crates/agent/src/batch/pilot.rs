@@ -311,6 +311,14 @@ impl Pilot {
             self.write_mail(KILL_GRACE / 10);
         }
         self.guests.end_all();
+        if self.is_orphaned && self.transfers.is_some() {
+            // HTCondor could not return this job's log to a folder that is gone, and would keep the slot while it tried.
+            // It returns nothing of a job that is cancelled, as the new agent is about to do.
+            let limit = uptime() + PATIENCE_WHILE_IDLE;
+            while !self.is_signalled.load(Ordering::SeqCst) && uptime() < limit {
+                thread::sleep(LONGEST_POLL_INTERVAL);
+            }
+        }
         self.mailbox.send([FromPilot::Leaving(self.fault)])
     }
 }
