@@ -13,7 +13,7 @@ mod walltime;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, BatchQueue, Gpus, PilotSize, Seconds, SweepId};
+use gleaner_model::{AttemptId, BatchQueue, BatchSystem, Gpus, PilotSize, Seconds, SweepId};
 use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetup};
 use job::{HANDOVER, PilotJob, cpus_within};
 use kills::KillHistory;
@@ -187,6 +187,11 @@ impl PilotPool {
         self.survey = Some(survey);
     }
 
+    /// Whether jobs' files are transferred, once the batch system has been asked.
+    pub(super) fn transfers_files(&self) -> Option<bool> {
+        self.survey.as_ref().map(|survey| survey.transfers_files)
+    }
+
     // Sweeps.
 
     /// A new submission may have mended what was wrong, so it ends the backoff.
@@ -333,7 +338,7 @@ impl PilotPool {
         PilotSize { cpus: cpus_within(node.memory, size.memory_a_cpu, node.cpus).max(size.cpus), ..size }
     }
 
-    fn whole_node(&self) -> Option<NodeSize> {
+    pub(super) fn whole_node(&self) -> Option<NodeSize> {
         self.survey.as_ref()?.whole_node
     }
 
@@ -484,6 +489,8 @@ impl PilotPool {
             }
             let is_hopeless = state.as_ref().is_some_and(|state| job.is_hopeless(state, now));
             match state {
+                // HTCondor puts a job that it has evicted without warning back in the queue. Others' listings may be stale.
+                Some(JobState::Waiting(_)) if system == BatchSystem::Condor && job.is_quiet(now) => job.dismiss(now),
                 Some(JobState::Waiting(reason)) => job.set_waiting_reason(reason),
                 Some(JobState::Stuck(said) | JobState::Blocked(said)) if is_hopeless => {
                     let PilotSize { cpus, time, .. } = job.size();
@@ -567,9 +574,13 @@ impl PilotPool {
     pub(super) fn remove_job(&mut self, number: u32, printed: Option<String>, now: Seconds) -> Vec<EndedAttempt> {
         let Some(mut job) = self.jobs.remove(&number) else { return Vec::new() };
         if job.is_unheard() {
-            let cause = printed.as_deref().unwrap_or(
-                "it was cancelled, or the nodes do not share the disk; a `disk` can name a `datadir` that they do",
-            );
+            let cause = printed.as_deref().unwrap_or(match (self.transfers_files(), self.queue.system) {
+                (Some(true), _) => "it was cancelled, or its files could not be transferred",
+                (_, BatchSystem::Condor) => {
+                    "it was cancelled, or the nodes do not share the disk; give the queue `transfer=\"yes\"` if they do not"
+                }
+                _ => "it was cancelled, or the nodes do not share the disk; a `disk` can name a `datadir` that they do",
+            });
             self.backoff.note_failure(format!("the job {} ended before it was heard from: {cause}", job.id()), now);
         } else if job.is_proven() {
             // The job's place may be what a refused one lacked.
@@ -597,6 +608,9 @@ impl PilotPool {
                 job.dismiss(now);
             } else {
                 job.send_heartbeat_if_due(now);
+                if job.has_just_gone_quiet(now) {
+                    self.listings.note_change(now);
+                }
             }
         }
         ended
