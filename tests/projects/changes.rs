@@ -234,31 +234,50 @@ fn a_file_that_a_compiled_program_only_tests_for_counts() {
 }
 
 #[test]
-fn a_program_that_skips_or_resumes_another_subcommands_work_gives_no_result() {
-    for (main, complaint) in [
-        (r#"if (access("model", F_OK)) fputs(word[1], fopen("model", "w"));"#, "it wrote nothing"),
-        (r#"fopen("model", "r"); fputs(word[1], fopen("model", "a"));"#, "it read and rewrote `model`"),
-    ] {
-        let lab = Lab::new();
-        compile(&lab, main);
-        run_here(&lab, &[], "./sim svm").exits(0);
-        says(run_here(&lab, &[], "./sim forest"), 1, complaint);
-        assert_eq!(lab.read("model"), "svm");
-        lab.write(".gleanerignore", "/model");
-        run_here(&lab, &[], "./sim forest").exits(0);
-        assert_eq!(lab.read("model"), "forest");
+fn a_program_with_another_first_word_never_passes_off_the_earlier_ones_work() {
+    let lab = Lab::new();
+    lab.write("fit.sh", "(set -C; echo $1 > model) 2>/dev/null; cat model > copy");
+    run_here(&lab, &[], "sh fit.sh svm").exits(0);
+    run_here(&lab, &[], "sh fit.sh forest").exits(0);
+    assert_eq!(lab.read("copy"), "forest\n");
+
+    let lab = Lab::new();
+    compile(&lab, r#"if (access("model", F_OK)) fputs(word[1], fopen("model", "w"));"#);
+    run_here(&lab, &[], "./sim euler").exits(0);
+    says(run_here(&lab, &[], "./sim rk"), 2, "add `/model` to .gleanerignore");
+    lab.write(".gleanerignore", "/model");
+    run_here(&lab, &[], "./sim rk").exits(0);
+    assert_eq!(lab.read("model"), "rk");
+}
+
+#[test]
+fn subcommands_that_are_plainly_later_steps_get_the_earlier_ones_files() {
+    let lab = Lab::new();
+    let script =
+        "case $1 in fit) echo 1 > model ;; evaluate) [ -e model ] && cp model score ;; plot) ls; cp score plot ;; esac";
+    lab.write("main.sh", script);
+    for expected in [[1, 0, 0, 0], [0, 1, 0, 0]] {
+        for subcommand in ["fit", "evaluate", "plot"] {
+            assert_eq!(counts(&run_here(&lab, &[], &format!("sh main.sh {subcommand}")).exits(0)), expected);
+        }
     }
 }
 
 #[test]
-fn another_subcommand_may_read_the_files_of_the_first_or_write_its_own() {
+fn a_gather_is_not_given_the_results_that_a_mended_script_has_not_made_again() {
     let lab = Lab::new();
-    lab.write("main.sh", "case $1 in fit) echo 1 > model ;; test) cat model ;; plot) echo 2 > plot ;; esac");
-    for subcommand in ["fit", "test", "plot"] {
-        assert_eq!(counts(&run_here(&lab, &[], &format!("sh main.sh {subcommand}")).exits(0)), [1, 0, 0, 0]);
+    lab.write("gather.sh", "cat runs/* > all");
+    let make = |word: &str, values: &str| {
+        lab.write("make.sh", &format!("mkdir -p runs; echo {word} > runs/$1"));
+        run_here(&lab, &["--param", values, "--rerun-changed"], "sh make.sh {x}").exits(0)
+    };
+    make("old", "x=1..3");
+    make("new", "x=1..2");
+    for gather in ["sh gather.sh", "cat runs/* > all"] {
+        says(run_here(&lab, &[], gather), 2, "an earlier command of `make.sh` wrote `runs/3`");
     }
-    for subcommand in ["fit", "test", "plot"] {
-        assert_eq!(counts(&run_here(&lab, &[], &format!("sh main.sh {subcommand}")).exits(0)), [0, 1, 0, 0]);
-    }
-    run_here(&lab, &["--input", "model", "--rerun-changed"], "sh main.sh test").exits(0);
+    says(run_here(&lab, &["--input", "runs"], "cat runs/3"), 0, "Tasks are given `runs/3` as asked");
+    make("new", "x=1..3");
+    run_here(&lab, &[], "sh gather.sh").exits(0);
+    assert_eq!(lab.read("all"), "new\nnew\nnew\n");
 }

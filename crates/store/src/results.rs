@@ -155,13 +155,28 @@ impl ResultTables<'_> {
         self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
     }
 
-    /// The tasks that count as done, although other tasks have replaced all the files of another result of their sweep and
-    /// program. They are what is left of a command that has been corrected.
+    /// The tasks that count as done, but are what is left of a command or a project that has been corrected. Either other
+    /// tasks have replaced all the files of another result of their sweep and program, or another task of their program
+    /// had run with the project as they did, and has run again since that changed.
     pub fn outlived_in_projects(&self) -> Result<BTreeSet<Digest>, StoreError> {
-        let query = "SELECT task FROM results WHERE is_current AND step NOT NULL AND (sweep, step ->> 'program') IN (
-            SELECT sweep, step ->> 'program' FROM results AS old WHERE step NOT NULL AND NOT is_current AND NOT is_given_up
-            AND NOT EXISTS (SELECT 1 FROM results WHERE task = old.task AND id > old.id)
-            AND NOT EXISTS (SELECT 1 FROM written WHERE task = old.task AND content NOT NULL))";
+        let project = |result: &str| {
+            format!(
+                "(SELECT value ->> 'state' FROM provenances, json_each(parts)
+                  WHERE hash = coalesce({result}.kept_for, {result}.provenance) AND value ->> 'subject' = 'project')"
+            )
+        };
+        let [old, new, own] = ["old", "new", "own"].map(project);
+        let query = &format!(
+            "WITH corrected (program, project) AS MATERIALIZED (
+                SELECT DISTINCT old.step ->> 'program', {old} FROM results AS old JOIN results AS new USING (task)
+                WHERE old.step NOT NULL AND NOT old.is_current AND new.is_current AND {old} != {new})
+            SELECT task FROM results AS own WHERE is_current AND step ->> 'program' IN (SELECT program FROM corrected)
+                AND (step ->> 'program', {own}) IN corrected
+            UNION SELECT task FROM results WHERE is_current AND step NOT NULL AND (sweep, step ->> 'program') IN (
+                SELECT sweep, step ->> 'program' FROM results AS old WHERE step NOT NULL AND NOT is_current AND NOT is_given_up
+                AND NOT EXISTS (SELECT 1 FROM results WHERE task = old.task AND id > old.id)
+                AND NOT EXISTS (SELECT 1 FROM written WHERE task = old.task AND content NOT NULL))"
+        );
         self.store.on_writer(|db| db.prepare_cached(query)?.query_map([], |row| row.get(0))?.collect())
     }
 

@@ -30,7 +30,6 @@ use crate::data::in_place::await_outputs;
 use crate::data::inputs::{InputEntry, stashed_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::parking;
-use crate::data::project::inherited::doubt_about;
 use crate::data::project::originals::{Originals, Overwritten};
 use crate::data::project::steps::Step;
 use crate::data::project::{Project, clashes};
@@ -390,9 +389,6 @@ impl Fetcher {
         let mut fetched = FetchedResult { values: Some(values.into_json()), ..FetchedResult::default() };
         if let Some(ordered) = self.order.provenance.as_ref().filter(|_| task.folder == TaskFolder::Project) {
             let project = Project::of(&task.base, &self.version.loaded(), &self.version.inputs, &self.store)?;
-            if let Some(doubt) = doubt_about(&project, &self.report) {
-                return Err(RequestError::Failed(doubt).into());
-            }
             let used = project_use(&project, task, ordered, &self.report.produced, &self.store)?;
             fetched.reads = used.reads;
             fetched.step = serde_json::to_string(&Step::of(task)).ok();

@@ -98,7 +98,7 @@ pub(crate) fn makes_names_with(program: &[u8], ending: &str) -> bool {
 
 fn code_lines(script: &str) -> impl Iterator<Item = &str> {
     let lines = script.lines().map(str::trim).filter(|line| !line.starts_with(['#', '%']) && !line.starts_with("//"));
-    lines.filter(|line| line.len() <= LONGEST_LINE)
+    lines.filter(|line| line.len() <= LONGEST_LINE).flat_map(|line| line.split(';'))
 }
 
 fn identifiers(line: &str) -> impl Iterator<Item = &str> {
@@ -165,6 +165,7 @@ mod tests {
             "for name in ['3.done']:\n    os.stat(name)",
             "mark <- paste0(x, \".done\")\nif (file.exists(mark))",
             "[ -s \"$HERE/out/${1}.done\" ] && exit",
+            "x, y = sys.argv[1:]; mark = f'out/{x}.done'\nif not os.path.exists(mark): run()",
             "test -e ./out/$x.done",
         ] {
             assert!(tests_for(script, "out/3.done"), "{script}");

@@ -5,7 +5,6 @@
 //! | Which of the folder's files belong to the project | `selection` |
 //! | Which of those a sweep's tasks are given, and in what role | `snapshot` |
 //! | Which earlier commands those tasks take the place of | `steps` |
-//! | Whether a task has passed off such a command's work as its own | `inherited` |
 //! | What scripts and programs do with files, as far as their text shows | `mentions` |
 //! | The hashes and copies that are kept from run to run | `archive` |
 //! | Getting a snapshot to a host's disk | `sending` |
@@ -16,7 +15,6 @@
 
 pub(crate) mod archive;
 pub(crate) mod clashes;
-pub(crate) mod inherited;
 pub(crate) mod mentions;
 pub(crate) mod originals;
 mod selection;
@@ -49,18 +47,16 @@ const MOST_WATCHED: usize = 100;
 /// What a change of one of a project's files means for results.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
-    /// Every task depends on the file. The other roles are *incidental*: only a task that reads or names the file does.
+    /// Every task depends on the file. The other two roles are *incidental*: only a task that reads or names the file does.
     Essential,
     /// The file is another sweep's output, or data that commands name.
     Data,
-    /// The file is what another command of the same program wrote, and these tasks may be a correction of that command.
-    Inherited,
     /// The file is one that people and gleaner keep beside their work, such as a log, a table of results or the sweep's XML.
     Paperwork,
 }
 
 impl Role {
-    const ALL: [Self; 4] = [Self::Essential, Self::Data, Self::Inherited, Self::Paperwork];
+    const ALL: [Self; 3] = [Self::Essential, Self::Data, Self::Paperwork];
 
     /// The key under which a sweep's inputs hold the files that have this role. No input can have its path. This is a
     /// stored format.
@@ -68,7 +64,6 @@ impl Role {
         let name = match self {
             Self::Essential => "\0project",
             Self::Data => "\0project data",
-            Self::Inherited => "\0project inherited",
             Self::Paperwork => "\0project paperwork",
         };
         (base.clone(), FileRef::literal(name), Vec::new())
@@ -79,8 +74,6 @@ impl Role {
 pub(crate) struct Project {
     files: BTreeMap<String, (Role, SnapshotFile)>,
     folders: BTreeSet<String>,
-    /// The first of the files that are inherited, if any is.
-    first_inherited: Option<String>,
     /// What the user is to be told of the files that were left out just now.
     omissions: Vec<String>,
     /// The listing for hosts as JSON, and its hash, which is the snapshot's name.
@@ -98,8 +91,8 @@ impl Project {
     ) -> io::Result<Arc<Self>> {
         let take = || {
             let stored = Role::ALL.map(|role| inputs.found.get(&role.key(base)));
-            if let [Some(essential), Some(data), Some(inherited), Some(paperwork)] = stored {
-                return Ok(Self::new([essential, data, inherited, paperwork], Vec::new()).into());
+            if let [Some(essential), Some(data), Some(paperwork)] = stored {
+                return Ok(Self::new([essential, data, paperwork], Vec::new()).into());
             }
             let taken = snapshot::take(base, loaded, inputs.snapshots().as_deref(), store)?;
             let entries = Role::ALL.map(|role| {
@@ -118,7 +111,7 @@ impl Project {
     }
 
     /// `entries` has those of each role.
-    fn new(entries: [InputEntries; 4], omissions: Vec<String>) -> Self {
+    fn new(entries: [InputEntries; 3], omissions: Vec<String>) -> Self {
         let mut files = BTreeMap::new();
         let mut folders = BTreeSet::new();
         for (role, entries) in Role::ALL.into_iter().zip(entries) {
@@ -130,10 +123,7 @@ impl Project {
                 }
             }
         }
-        let first_inherited =
-            files.iter().find(|(_, (role, _))| *role == Role::Inherited).map(|(path, _)| path.clone());
-        let comparisons = ProjectComparisons::default();
-        Self { files, folders, first_inherited, omissions, listing: OnceLock::new(), comparisons }
+        Self { files, folders, omissions, listing: OnceLock::new(), comparisons: ProjectComparisons::default() }
     }
 
     /// Each file's path, role and short hash.

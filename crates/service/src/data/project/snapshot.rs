@@ -16,7 +16,6 @@ use gleaner_store::{OutputFile, PublishStage, Store, StoreError};
 
 use super::Role;
 use super::archive::{Archive, Contents};
-use super::inherited::how_to_answer;
 use super::originals::Originals;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
 use super::steps::{Inheritance, Step, Steps};
@@ -76,9 +75,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
             continue;
         }
         let is_code = code_ending(path.as_ref()).is_some();
-        let role = if is_product && outputs.watched.contains(path) {
-            Role::Inherited
-        } else if is_product || selection.named_only.contains(path) {
+        let role = if is_product || selection.named_only.contains(path) {
             Role::Data
         } else if is_code {
             Role::Essential
@@ -130,6 +127,11 @@ fn note_on(secrets: &[String]) -> Option<String> {
     ))
 }
 
+/// Names the first of so many files.
+fn first_of(first: &str, files: usize) -> String {
+    if files > 1 { format!("`{first}` and {} more", files - 1) } else { format!("`{first}`") }
+}
+
 /// Where a file in the project's folder has come from.
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
@@ -163,8 +165,8 @@ struct TaskOutputs<'a> {
     /// What commands name as written, as after `>>`. It is gathered only if other sweeps have left files.
     named_as_written: PathSet,
     withheld: BTreeMap<String, Withheld>,
-    /// The files that tasks are given although they may be a correction of the command that wrote those.
-    watched: BTreeSet<String>,
+    /// The files that tasks have asked for, although a correction has replaced others of their kind.
+    outlived: BTreeSet<String>,
 }
 
 impl<'a> TaskOutputs<'a> {
@@ -182,7 +184,7 @@ impl<'a> TaskOutputs<'a> {
             declared: PathSet::default(),
             named_as_written: PathSet::default(),
             withheld: BTreeMap::new(),
-            watched: BTreeSet::new(),
+            outlived: BTreeSet::new(),
         };
         let mut steps = Steps::new(base);
         for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
@@ -201,7 +203,7 @@ impl<'a> TaskOutputs<'a> {
         Ok(outputs)
     }
 
-    /// Works out which files and folders of other sweeps are withheld or watched. One that any task may be given is not withheld.
+    /// Works out which files and folders of other sweeps tasks are not to find. One that any task may be given is not among them.
     fn judge_other_sweeps(&mut self, steps: &mut Steps, store: &Store) -> Result<(), StoreError> {
         let mut paths_of = BTreeMap::<_, Vec<&str>>::new();
         for (path, records) in &self.records {
@@ -211,7 +213,7 @@ impl<'a> TaskOutputs<'a> {
         }
         let outlived = if paths_of.is_empty() { BTreeSet::new() } else { store.results().outlived_in_projects()? };
         let mut withheld = BTreeMap::new();
-        let mut given = BTreeMap::new();
+        let mut given = BTreeSet::new();
         for (task, paths) in &paths_of {
             let step: Option<Step> = store.results().step_of(task)?;
             let is_given_up = store.results().is_given_up(task)?;
@@ -224,19 +226,17 @@ impl<'a> TaskOutputs<'a> {
                     Inheritance::LeftOut => Withheld::Superseded(program.clone()),
                     _ if is_given_up => Withheld::OutOfDate,
                     Inheritance::Ambiguous => Withheld::Ambiguous(program.clone()),
-                    Inheritance::Given | Inheritance::Requested | Inheritance::Watched => {
-                        given.insert(path, verdict);
+                    Inheritance::Given => {
+                        given.insert(path);
+                        let is_file = self.records[path].iter().any(|file| !file.is_folder());
+                        self.outlived.extend((is_file && outlived.contains(task)).then(|| path.to_owned()));
                         continue;
                     }
                 };
                 withheld.insert(path.to_owned(), reason);
             }
         }
-        withheld.retain(|path, _| !given.contains_key(path.as_str()));
-        if !given.values().any(|&verdict| verdict == Inheritance::Requested) {
-            given.retain(|_, verdict| *verdict == Inheritance::Watched);
-            self.watched = given.into_keys().map(String::from).collect();
-        }
+        withheld.retain(|path, _| !given.contains(path.as_str()));
         self.withheld = withheld;
         Ok(())
     }
@@ -248,8 +248,8 @@ impl<'a> TaskOutputs<'a> {
             by_reason.entry(&self.withheld[path]).or_default().push(path);
         }
         let note = |(reason, paths): (&Withheld, Vec<&String>)| {
-            let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
-            let files = format!("`{}`{more}", paths[0]);
+            let files = first_of(paths[0], paths.len());
+            let top = paths[0].split('/').next().unwrap_or_default();
             let advice = "--input gives tasks such a file";
             match reason {
                 Withheld::Superseded(program) => {
@@ -260,12 +260,17 @@ impl<'a> TaskOutputs<'a> {
                 )),
                 Withheld::Ambiguous(program) => Err(io::Error::other(format!(
                     "an earlier command of `{program}` wrote {files}, and it is not clear whether this command is to build on \
-                     those; {}",
-                    how_to_answer(paths[0])
+                     those; add --input {top} if tasks are to read them, or else move them away or add `/{top}` to {IGNORE_FILE}"
                 ))),
             }
         };
-        by_reason.into_iter().map(note).collect()
+        let mixture = self.outlived.first().map(|first| {
+            let files = first_of(first, self.outlived.len());
+            Ok(format!(
+                "Tasks are given {files} as asked, though other results of that program have been corrected since"
+            ))
+        });
+        by_reason.into_iter().map(note).chain(mixture).collect()
     }
 
     fn of_own_tasks(&self, path: &str) -> impl Iterator<Item = &OutputFile> {

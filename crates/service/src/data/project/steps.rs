@@ -13,6 +13,29 @@ use serde::{Deserialize, Serialize};
 
 use super::mentions;
 
+/// How the words begin by which people call a step that works on an earlier one's results.
+const LATER_PURPOSES: [&str; 19] = [
+    "aggregate",
+    "analy",
+    "collect",
+    "combine",
+    "compare",
+    "eval",
+    "export",
+    "gather",
+    "infer",
+    "merge",
+    "plot",
+    "postprocess",
+    "predict",
+    "report",
+    "score",
+    "summar",
+    "test",
+    "valid",
+    "visuali",
+];
+
 /// A task's command, as its result remembers it. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Step {
@@ -60,6 +83,16 @@ impl Step {
         }
     }
 
+    /// Those of `LATER_PURPOSES` that begin a word of the program's name, or of its first argument if that is no file or value.
+    fn later_purposes(&self) -> BTreeSet<&'static str> {
+        let name = self.program.rsplit('/').next();
+        let first =
+            self.subcommand.as_ref().or(self.arguments.first().filter(|first| is_flag(first) && !first.contains('=')));
+        let names = name.into_iter().chain(first.map(String::as_str));
+        let words = Vec::from_iter(names.flat_map(|name| name.split(|letter: char| !letter.is_alphabetic())));
+        LATER_PURPOSES.into_iter().filter(|purpose| words.iter().any(|word| word.starts_with(purpose))).collect()
+    }
+
     /// How many of the arguments give a value, as a flag alone does not.
     fn values(&self) -> usize {
         self.arguments.iter().filter(|word| !is_flag(word) || word.contains('=')).count()
@@ -89,10 +122,6 @@ impl WordPlace {
 pub(super) enum Inheritance {
     /// They are another step, and may read it.
     Given,
-    /// They run the same program, and name the file. That shows them to be a later step.
-    Requested,
-    /// They may be either, so they are given it, and `inherited` judges by what each of them does with it.
-    Watched,
     /// They take that command's place, and are not to find it.
     LeftOut,
     /// They might skip their work because of it, and might also gather it.
@@ -116,17 +145,21 @@ struct Scripts<'a> {
 struct Commands {
     /// The subcommand of each, its parameters, and how many values it has.
     shapes: BTreeSet<(Option<String>, BTreeSet<String>, usize)>,
+    /// Those of `LATER_PURPOSES` that they have.
+    later_purposes: BTreeSet<&'static str>,
     /// Where they name each file or folder that is here, and each glob. An input has no place.
     files: BTreeMap<String, BTreeSet<Option<WordPlace>>>,
     globs: BTreeMap<FileRef, BTreeSet<Option<WordPlace>>>,
 }
 
 /// How a command asks for a file.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Request {
     /// A word names a folder that holds it.
     Folder,
-    /// A word names or matches it, or it is an input.
+    /// A word is a pattern that matches it.
+    Glob,
+    /// A word names it, or it is an input.
     File,
 }
 
@@ -134,10 +167,10 @@ enum Request {
 struct Script {
     /// The lines of the script itself.
     lines: BTreeSet<String>,
-    tested: BTreeSet<String>,
     lists_files: bool,
-    /// The scripts that it runs, if it is a shell script. One in another language may import them for a function or two.
-    wrapped: BTreeSet<PathBuf>,
+    is_shell: bool,
+    /// The patterns of the files that each of its modules tests for.
+    modules: BTreeMap<PathBuf, BTreeSet<String>>,
 }
 
 impl<'a> Steps<'a> {
@@ -156,6 +189,7 @@ impl<'a> Steps<'a> {
                 false => commands.files.entry(file.path).or_default().insert(place),
             };
         }
+        commands.later_purposes.extend(step.later_purposes());
         commands.shapes.insert((step.subcommand.clone(), step.parameters.clone(), step.values()));
     }
 
@@ -166,20 +200,18 @@ impl<'a> Steps<'a> {
         let Self { programs, scripts } = self;
         for (program, commands) in programs.iter() {
             let is_correction = *program == earlier.program && commands.correct(earlier);
-            let of_all = if is_correction {
-                Inheritance::LeftOut
-            } else {
-                scripts.relation(program, earlier, paths, is_outlived)
+            let of_all = match is_correction {
+                true => Inheritance::LeftOut,
+                false => scripts.relation(program, commands, earlier, paths, is_outlived),
             };
             for (path, verdict) in paths.iter().zip(&mut verdicts).filter(|_| of_all != Inheritance::Given) {
                 let own = match commands.request_for(path, earlier) {
                     None => of_all,
-                    // As in `--run-dir runs/1`, the folder may be where to write, and the script would find its work done.
-                    Some(Request::Folder) if is_correction && scripts.is_own(program) => {
-                        let may_skip = scripts.get(program).is_some_and(|script| script.tests_for(path));
-                        if may_skip { Inheritance::Ambiguous } else { Inheritance::Watched }
-                    }
-                    Some(_) => Inheritance::Requested,
+                    // A word for many files does not show that the user means the old ones beside the new.
+                    Some(Request::Folder | Request::Glob) if is_outlived => Inheritance::Ambiguous,
+                    // As in `--run-dir runs/1`, the folder may be where to write, and the program would find its work done.
+                    Some(Request::Folder) if is_correction && scripts.is_own(program) => Inheritance::Ambiguous,
+                    Some(_) => Inheritance::Given,
                 };
                 *verdict = own.max(*verdict);
             }
@@ -189,19 +221,31 @@ impl<'a> Steps<'a> {
 }
 
 impl Scripts<'_> {
-    /// The verdict for a command that is not surely a correction.
-    fn relation(&mut self, program: &str, earlier: &Step, paths: &[&str], is_outlived: bool) -> Inheritance {
+    /// The verdict for `commands` that are not surely a correction. There is no telling all the ways in which a program
+    /// can skip or resume work, so one that runs the earlier command's code gets its files only if it is plainly a later step.
+    fn relation(
+        &mut self,
+        program: &str,
+        commands: &Commands,
+        earlier: &Step,
+        paths: &[&str],
+        is_outlived: bool,
+    ) -> Inheritance {
         let script = self.get(program);
-        // The command may be either. That matters only if its program is the earlier one, and can skip finished work.
-        let is_the_same = program == earlier.program
-            || script.as_ref().is_some_and(|script| self.is_the_same(program, script, &earlier.program));
-        let may_skip = is_the_same && script.as_ref().is_some_and(|it| paths.iter().any(|path| it.tests_for(path)));
-        match (may_skip || is_outlived, script.is_some_and(|script| script.lists_files)) {
-            (false, _) if is_the_same && self.is_own(program) => Inheritance::Watched,
-            (false, _) => Inheritance::Given,
+        let has_its_code = program == earlier.program && self.is_own(program)
+            || script.as_ref().is_some_and(|script| self.has_code_of(program, script, &earlier.program, paths));
+        let their_purposes = earlier.later_purposes();
+        let is_later_step = !commands.later_purposes.is_subset(&their_purposes);
+        let is_earlier_step = has_its_code && !is_later_step && commands.later_purposes != their_purposes;
+        // What a compiled program does cannot be read.
+        let may_gather = script.map_or(self.is_own(program), |script| script.lists_files);
+        if !is_outlived && (is_later_step || !has_its_code) {
+            Inheritance::Given
+        } else if may_gather && !is_earlier_step {
+            Inheritance::Ambiguous
+        } else {
             // If it needs a file after all, it fails, and its failure says how to send that.
-            (true, false) => Inheritance::LeftOut,
-            (true, true) => Inheritance::Ambiguous,
+            Inheritance::LeftOut
         }
     }
 
@@ -210,15 +254,18 @@ impl Scripts<'_> {
         Path::new(program).is_relative() && self.base.join(program).is_file()
     }
 
-    /// Whether the script of `program` is the `earlier` one, a copy of it or a wrapper round it, or the other way round.
-    fn is_the_same(&mut self, program: &str, script: &Script, earlier: &str) -> bool {
+    /// Whether the script of `program` is the `earlier` one, a copy of it or a wrapper round it, or the other way round,
+    /// or whether both load a module that tests for the earlier one's `paths`.
+    fn has_code_of(&mut self, program: &str, script: &Script, earlier: &str, paths: &[&str]) -> bool {
         let Some(theirs) = self.get(earlier) else {
             // It may have been renamed.
             return code_ending(earlier.as_ref()).is_some() && !self.base.join(earlier).exists();
         };
-        2 * script.lines.intersection(&theirs.lines).count() > theirs.lines.len()
-            || script.wrapped.contains(&self.base.join(earlier))
-            || theirs.wrapped.contains(&self.base.join(program))
+        let mut shared = script.modules.iter().filter(|(module, _)| theirs.modules.contains_key(*module));
+        shared.any(|(_, tested)| paths.iter().any(|path| tests_for(tested, path)))
+            || 2 * script.lines.intersection(&theirs.lines).count() > theirs.lines.len()
+            || script.runs(&self.base.join(earlier), paths)
+            || theirs.runs(&self.base.join(program), paths)
     }
 
     fn get(&mut self, program: &str) -> Option<Rc<Script>> {
@@ -242,15 +289,17 @@ impl Commands {
     /// A word that the earlier command had in the same place says where to write, and any other what to read.
     fn request_for(&self, path: &str, earlier: &Step) -> Option<Request> {
         let holders = Path::new(path).ancestors().filter_map(Path::to_str);
-        let files = holders.filter_map(|holder| Some((holder, holder != path, self.files.get(holder)?)));
+        let files = holders.filter_map(|holder| {
+            Some((holder, if holder == path { Request::File } else { Request::Folder }, self.files.get(holder)?))
+        });
         let globs = self.globs.iter().filter(|(glob, _)| glob.covers(path));
-        let words = files.chain(globs.map(|(glob, places)| (&*glob.path, false, places)));
-        let requests = words.flat_map(|(word, is_folder, places)| {
+        let words = files.chain(globs.map(|(glob, places)| (&*glob.path, Request::Glob, places)));
+        let requests = words.flat_map(|(word, request, places)| {
             let then = earlier.place_of(word);
             places.iter().filter_map(move |now| match now {
                 Some(now) if then.as_ref().is_some_and(|then| now.is_like(then)) => None,
-                Some(_) if is_folder => Some(Request::Folder),
-                _ => Some(Request::File),
+                Some(_) => Some(request),
+                None => Some(Request::File),
             })
         });
         requests.max()
@@ -261,35 +310,38 @@ impl Script {
     fn read(path: &Path) -> Option<Self> {
         let own = mentions::script_text(path)?;
         let mut search = ModuleSearch::new(path, &own);
-        let mut texts = Vec::new();
-        let is_shell = code_ending(path) == Some("sh") || own.lines().next().is_some_and(|first| first.ends_with("sh"));
-        let mut wrapped = BTreeSet::new();
+        let mut lists_files = mentions::lists_files(&own);
+        let mut modules = BTreeMap::new();
         while let Some(module) = search.take_candidates(1).pop() {
             if let Some(text) = mentions::script_text(&module) {
                 search.found(&module, String::new(), &text);
-                texts.push(text);
-                wrapped.extend(is_shell.then_some(module));
+                lists_files |= mentions::lists_files(&text);
+                modules.insert(module, mentions::tested_in(&text));
             }
         }
-        let lines = own.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
-        texts.push(own);
         Some(Self {
-            lines,
-            wrapped,
-            tested: texts.iter().flat_map(|text| mentions::tested_in(text)).collect(),
-            lists_files: texts.iter().any(|text| mentions::lists_files(text)),
+            lines: own.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect(),
+            lists_files,
+            is_shell: code_ending(path) == Some("sh") || own.lines().next().is_some_and(|first| first.ends_with("sh")),
+            modules,
         })
     }
 
-    /// Whether it tests for the file, or for a folder above it whose name it works out. A folder with a fixed name is
-    /// mostly tested for in order to make it.
-    fn tests_for(&self, path: &str) -> bool {
-        let folders = || Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
-        self.tested.iter().any(|pattern| {
-            mentions::is_meant(pattern, path)
-                || pattern.contains('*') && folders().any(|folder| mentions::is_meant(pattern, folder))
-        })
+    /// Whether it is a wrapper round the `other` script, which wrote those `paths`. One that is no shell script may import the
+    /// other just for a function or two, which matters only if the other can skip finished work.
+    fn runs(&self, other: &Path, paths: &[&str]) -> bool {
+        self.modules.get(other).is_some_and(|tested| self.is_shell || paths.iter().any(|path| tests_for(tested, path)))
     }
+}
+
+/// Whether one of the `tested` patterns is for the file, or for a folder above it whose name is worked out. A folder with a
+/// fixed name is mostly tested for in order to make it.
+fn tests_for(tested: &BTreeSet<String>, path: &str) -> bool {
+    let folders = || Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
+    tested.iter().any(|pattern| {
+        mentions::is_meant(pattern, path)
+            || pattern.contains('*') && folders().any(|folder| mentions::is_meant(pattern, folder))
+    })
 }
 
 /// Only the words matter here, so the text's commands run on as one.
@@ -317,7 +369,7 @@ mod tests {
 
     use gleaner_spec::testing::sweep;
 
-    use super::Inheritance::{Ambiguous, Given, LeftOut, Requested, Watched};
+    use super::Inheritance::{Ambiguous, Given, LeftOut};
     use super::*;
 
     const SKIPPING: &str = "import os\nout = f'runs/{lr}'\nif os.path.exists(out):\n    exit()\nfit()";
@@ -366,30 +418,46 @@ mod tests {
             ("python train.py --lr {lr}", "python test.py --lr {lr}"),
             ("python -m train {lr}", "python -m test {lr}"),
             ("git clone {lr}", "git status"),
-        ] {
-            assert_eq!(verdict(&scripts, then, now), Given, "{then} | {now}");
-        }
-        for (then, now) in [
+            ("python main.py train {lr}", "python main.py test {lr}"),
+            ("python main.py {lr}", "python main.py --summary"),
+            ("python train.py fit {lr}", "python train.py evaluate {lr}"),
             ("python train.py --lr {lr}", "python train.py --lr {lr} --from runs/1"),
             ("./convert in.txt runs/1", "./convert runs/1 out.txt"),
             ("./convert --in 1 --to runs", "./convert --in runs --to 2"),
             ("./sim 1", "./sim runs/*"),
         ] {
-            assert_eq!(verdict(&scripts, then, now), Requested, "{then} | {now}");
+            assert_eq!(verdict(&scripts, then, now), Given, "{then} | {now}");
         }
     }
 
     #[test]
-    fn one_of_the_projects_own_programs_is_watched_if_it_may_be_either() {
-        for (then, now) in [
-            ("python main.py train {lr}", "python main.py test {lr}"),
-            ("python main.py {lr}", "python main.py --summary"),
-            ("python main.py --mode train --lr {lr} --seed {seed}", "python main.py --mode mean --lr {lr}"),
-            ("./sim slow {lr}", "./sim fast {lr}"),
-            ("./sim {lr}", "./sim {lr} --run-dir runs"),
+    fn the_same_program_with_another_first_word_is_not_given_them_however_it_would_use_them() {
+        let scripts = [("main.py", ""), ("lists.py", "os.listdir('runs')"), ("sim", "\x7fELF")];
+        for (then, now, expected) in [
+            ("python main.py resnet {lr}", "python main.py vit {lr}", LeftOut),
+            ("python main.py --mode train --lr {lr} --seed {seed}", "python main.py --mode mean --lr {lr}", LeftOut),
+            ("python lists.py plot", "python lists.py train {lr}", LeftOut),
+            ("python lists.py resnet {lr}", "python lists.py vit {lr}", Ambiguous),
+            ("./sim euler {lr}", "./sim rk {lr}", Ambiguous),
+            ("./sim {lr}", "./sim {lr} --run-dir runs", Ambiguous),
         ] {
-            assert_eq!(verdict(&[("main.py", ""), ("sim", "\x7fELF")], then, now), Watched, "{then} | {now}");
+            assert_eq!(verdict(&scripts, then, now), expected, "{then} | {now}");
         }
+    }
+
+    #[test]
+    fn scripts_that_share_a_module_which_skips_finished_work_are_one_program() {
+        let scripts = |module| {
+            [
+                ("lib.py", module),
+                ("cnn.py", "import lib\na()\nb()"),
+                ("mlp.py", "import lib\nc()\nd()"),
+                ("plot.py", "import lib"),
+            ]
+        };
+        assert_eq!(verdict(&scripts(SKIPPING), "python cnn.py {lr}", "python mlp.py {lr}"), LeftOut);
+        assert_eq!(verdict(&scripts(SKIPPING), "python cnn.py {lr}", "python plot.py {lr}"), Given);
+        assert_eq!(verdict(&scripts("fit()"), "python cnn.py {lr}", "python mlp.py {lr}"), Given);
     }
 
     #[test]
@@ -411,6 +479,6 @@ mod tests {
         assert_eq!(verdict(&scripts, "python train.py {lr}", "python train.py {lr} --run-dir runs"), Ambiguous);
         let both = format!("{SKIPPING}\nprint(os.listdir('runs'))");
         assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum"), Ambiguous);
-        assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Requested);
+        assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Given);
     }
 }
