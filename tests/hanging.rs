@@ -37,17 +37,18 @@ fn a_task_far_beyond_its_prediction_is_named_everywhere_with_a_command_that_ends
     let mut waiter = lab.command(&["wait", "s"]).spawn().unwrap();
     let mut lines = BufReader::new(waiter.stderr.take().unwrap()).lines().map(Result::unwrap);
     let progress = lines.find(|line| line.starts_with("1/2 ")).unwrap();
-    let views: [&[&str]; 6] = [
+    let views: [&[&str]; 7] = [
         &["status"],
         &["status", "s"],
         &["status", "s", "--state", "running"],
         &["why", "s"],
         &["why", "s", "--", "-it's#1"],
         &["forecast"],
+        &["plan"],
     ];
     for shown in views.map(|view| lab.printed(view)).into_iter().chain([progress]) {
         assert!(shown.contains("may hang") && shown.contains(command), "{shown}");
-        assert!(!shown.contains("to go") && !shown.contains("99%"), "{shown}");
+        assert!(!shown.contains("to go") && !shown.contains("ends in") && !shown.contains("99%"), "{shown}");
     }
     let attempt = &running(&lab, "s")[0]["attempts"][0];
     assert!(number(&attempt["elapsed"]) >= 10.0 && number(&attempt["cpu"]) < 1.0, "{attempt}");

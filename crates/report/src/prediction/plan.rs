@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use gleaner_api::documents::Hangs;
 use gleaner_model::{
     Bar, Bytes, FileGraph, HostId, HostSelection, Plan, PlannedTransfer, Probability, Seconds, TaskId,
 };
@@ -38,7 +39,9 @@ pub(super) struct Planned<'a> {
     absences: &'a [Option<String>],
     /// Whether every cost has a unit. If not, the plan's times are only in proportion.
     costs_are_known: bool,
-    obstacle: Option<&'a str>,
+    /// Why the plan has no likely end, if it has none.
+    obstacle: Option<String>,
+    hangs: &'a Hangs,
     /// The number of tasks that are left. Those that no usable host can run have no bar.
     left: usize,
     /// The number of tasks that are done already, and the name of the live sweep that this is about, if it is.
@@ -57,7 +60,8 @@ impl<'a> Planned<'a> {
             strategy: preview.strategy,
             absences: &planned.absences,
             costs_are_known: planned.knows_costs(),
-            obstacle: planned.obstacle.as_deref(),
+            obstacle: preview.troubles.hangs().summary().or_else(|| planned.obstacle.clone()),
+            hangs: preview.troubles.hangs(),
             left: preview.model.workload.len(),
             done: preview.done,
             live_name: preview.live_name.as_deref(),
@@ -119,8 +123,8 @@ impl<'a> Planned<'a> {
     /// A sentence on when the plan ends. With a `clock`, it also gives the time of day or says how to find that out.
     fn end(&self, clock: Option<&Clock>) -> String {
         let makespan = self.makespan;
-        match (self.obstacle, clock) {
-            (Some(obstacle), _) => format!("It has no likely end, as {obstacle}."),
+        match (&self.obstacle, clock) {
+            (Some(obstacle), _) => printable(&format!("It has no likely end, as {obstacle}.")),
             (None, _) if self.costs_are_known => {
                 let at = clock.map(|clock| format!(" ({})", clock.at(makespan, makespan)));
                 format!("At mean load it ends in {makespan}{}.", at.unwrap_or_default())
@@ -277,8 +281,9 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         ""
     };
     let graph = String::from_iter(planned.graph_notes().into_iter().map(|note| note + "\n"));
+    let hangs = printable(&String::from_iter(planned.hangs.sentences().into_iter().map(|sentence| sentence + "\n")));
     format!(
-        "{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}{hours}",
+        "{}. {end}\n{hangs}{}\n{graph}\n{}\n{hosts}{note}{hours}",
         planned.headline(),
         planned.bound(),
         planned.gantt().text(columns)

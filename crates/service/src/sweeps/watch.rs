@@ -30,6 +30,8 @@ const TIMES_IF_ALL_LATE: f64 = 10.0;
 const TIMES_IF_OUTLASTED: f64 = 20.0;
 /// The least silence that counts, for a task whose siblings show what is usual.
 const LEAST_SILENCE: Seconds = Seconds(30.0);
+/// So many finished tasks show for how long their siblings sleep, unless as many have outlasted them.
+const ENOUGH_TO_SHOW_SLEEP: usize = 5;
 /// A task that has no siblings may be silent for as long as it should take, within these bounds.
 const SILENCE_IF_ALONE: (Seconds, Seconds) = (Seconds(60.0), Seconds(600.0));
 /// The rest after a review: this long, or so many times what the review took.
@@ -93,6 +95,8 @@ struct Siblings {
     awake: usize,
     late: usize,
     has_finished: bool,
+    /// The longest time of those that have finished, if they are enough to stand for the rest.
+    longest_finished: Option<Seconds>,
 }
 
 /// The limit for an attempt that is about to be sent, if its task has a timeout such as `5x` and a prediction.
@@ -153,6 +157,12 @@ impl Prediction {
     }
 }
 
+impl FinishedTasks {
+    fn longest_if_typical(self) -> Option<Seconds> {
+        (self.count >= ENOUGH_TO_SHOW_SLEEP && self.outlasted_by < self.count).then_some(self.longest)
+    }
+}
+
 impl Watched {
     fn is_late(self, margin: f64) -> bool {
         self.prediction.is_some_and(|prediction| self.activity.own_time >= prediction.late_after() * margin)
@@ -167,7 +177,12 @@ impl Watched {
     /// How long a silence has to last to count. `None` if the task only sleeps as its siblings do.
     fn silence_allowed(self, siblings: Siblings) -> Option<Seconds> {
         let longest = self.prediction.map_or(Seconds::ZERO, |it| it.time.longest_likely * TIMES_LONGEST);
-        let usual = longest * self.prediction.map_or(0.0, |prediction| prediction.waiting);
+        // The longest likely time is no bound by itself. It is wide while few tasks have finished, and a task that hangs
+        // keeps it so, as the cost model takes that task for the sign of a long tail.
+        let borne_out = self.prediction.zip(siblings.longest_finished).map_or(longest, |(prediction, finished)| {
+            longest.min((prediction.time.mean * TIMES_MEAN).max(finished * TIMES_LONGEST))
+        });
+        let usual = borne_out * self.prediction.map_or(0.0, |prediction| prediction.waiting);
         match siblings {
             Siblings { has_finished: true, .. } | Siblings { awake: 1.., .. } => Some(usual.max(LEAST_SILENCE)),
             Siblings { running: 2.., .. } => None,
@@ -313,6 +328,9 @@ impl AttemptWatch {
                 self.longest_overdue = self.longest_overdue.max(own_time);
             }
         }
+        for (program, siblings) in &mut programs {
+            siblings.longest_finished = self.finished.get(program).and_then(|finished| finished.longest_if_typical());
+        }
         let before = std::mem::take(&mut self.hangs);
         for &(id, Assignment { task, host, .. }, program, watched) in running {
             if let Some(reason) = watched.reason_to_suspect(programs[&program]) {
@@ -344,7 +362,8 @@ mod tests {
         Watched { activity, prediction }
     }
 
-    const AFTER_OTHERS: Siblings = Siblings { running: 1, awake: 0, late: 0, has_finished: true };
+    const AFTER_OTHERS: Siblings =
+        Siblings { running: 1, awake: 0, late: 0, has_finished: true, longest_finished: None };
 
     #[test]
     fn a_limit_has_a_floor_and_is_wider_while_few_tasks_have_finished() {
@@ -375,8 +394,23 @@ mod tests {
         assert!(!is_suspect(29.0, prediction(10.0, 12.0), AFTER_OTHERS));
         assert!(!is_suspect(150.0, prediction(10.0, 80.0), AFTER_OTHERS));
         assert!(!is_suspect(9.0, prediction(0.1, 0.1), AFTER_OTHERS));
-        let all_late = Siblings { running: 4, awake: 4, late: 4, has_finished: false };
+        let all_late = Siblings { running: 4, awake: 4, late: 4, ..Siblings::default() };
         assert_eq!([100.0, 300.0].map(|time| is_suspect(time, prediction(10.0, 10.0), all_late)), [false, true]);
+    }
+
+    #[test]
+    fn finished_siblings_bound_a_sleep_however_wide_its_prediction_is() {
+        let allowed = |mean, count, longest, outlasted_by| {
+            let finished = FinishedTasks { count, longest: Seconds(longest), outlasted_by };
+            let siblings = Siblings { longest_finished: finished.longest_if_typical(), ..AFTER_OTHERS };
+            let sleeper = Prediction { waiting: 1.0, ..prediction(mean, 1000.0) };
+            watched(0.0, 0.0, Some(sleeper)).silence_allowed(siblings).unwrap().0
+        };
+        assert_eq!(allowed(10.0, 15, 4.0, 1), 30.0);
+        // A sibling has slept for long, or this task's own parameters make it a long one.
+        assert_eq!([allowed(10.0, 15, 100.0, 1), allowed(500.0, 15, 4.0, 1)], [200.0, 1500.0]);
+        // Those that have finished may be just the short ones.
+        assert_eq!([allowed(10.0, 4, 4.0, 1), allowed(10.0, 15, 4.0, 15)], [2000.0, 2000.0]);
     }
 
     #[test]
