@@ -651,11 +651,19 @@ impl Engine {
         let examples = self.contending().map(|attempt| (self.schedule.needs(attempt.task).program, attempt.task));
         let examples = BTreeMap::from_iter(examples);
         let purpose = Purpose::forecast_of(examples.len());
-        for (program, example) in examples {
+        for example in examples.into_values() {
             self.refit(example, purpose, now);
+        }
+        self.note_usage_so_far(usage_so_far);
+    }
+
+    /// Notes how much of their time running tasks have waited, for the programs of which none has finished.
+    pub(crate) fn note_usage_so_far(&mut self, usage_so_far: &BTreeMap<ProgramId, ResourceUsage>) {
+        let Schedule { workload, costs, attempts, .. } = &mut self.schedule;
+        let demands = attempts.contending().map(|attempt| workload.demand(attempt.task));
+        for (program, example) in BTreeMap::from_iter(demands.map(|demand| (demand.needs.program, demand))) {
             if let Some(&usage) = usage_so_far.get(&program) {
-                let Schedule { workload, costs, .. } = &mut self.schedule;
-                costs.note_running(workload.demand(example), usage);
+                costs.note_running(example, usage);
             }
         }
     }

@@ -13,6 +13,8 @@ const MOST_STEPS: usize = 300;
 const STEP_SHARE: f64 = 0.25;
 const LEAST_STEP: Seconds = Seconds::HOUR;
 const EPSILON: f64 = 1e-9;
+/// A share of a CPU is found by halving the range of its logarithm so many times.
+const HALVINGS: usize = 24;
 
 /// What a sweep would take with its hosts to itself.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,8 @@ pub struct SlotDemand {
     pub time: Seconds,
     /// The slots that it would hold, on average over that time.
     pub slots: f64,
+    /// The share of that time in which its tasks would want a CPU, on idle hosts.
+    pub computing: f64,
 }
 
 /// A sweep's hold on one machine.
@@ -38,7 +42,7 @@ pub struct HostShare {
 /// A sweep that competes for slots.
 #[derive(Clone, Debug)]
 pub struct Contender {
-    /// What the sweep still needs. Without that, it is taken to want all its slots for ever.
+    /// What the sweep still needs. Without that, it is taken to compute in all its slots for ever.
     pub demand: Option<SlotDemand>,
     /// How long the sweep's running tasks should keep their slots.
     pub turnover: Seconds,
@@ -57,9 +61,33 @@ pub struct SharedCpus<Id> {
 }
 
 impl<Id> SharedCpus<Id> {
-    /// The share of a CPU that each of so many busy slots gets.
-    fn each(&self, slots: f64) -> f64 {
-        (self.spare.max(EPSILON) / slots).min(1.0)
+    /// The share of a CPU that a task gets while it wants one. It is the share at which the tasks use just what is spare.
+    fn each(&self, tasks: &[BusySlots]) -> f64 {
+        let used = |share| tasks.iter().map(|it| it.slots * it.computing / it.slowdown(share)).sum::<f64>();
+        if used(1.0) <= self.spare {
+            return 1.0;
+        }
+        let (mut low, mut high) = (EPSILON, 1.0);
+        for _ in 0..HALVINGS {
+            let middle = f64::sqrt(low * high);
+            if used(middle) > self.spare { high = middle } else { low = middle }
+        }
+        low
+    }
+}
+
+/// One sweep's slots on shared CPUs.
+#[derive(Clone, Copy)]
+struct BusySlots {
+    slots: f64,
+    /// As in [`SlotDemand`].
+    computing: f64,
+}
+
+impl BusySlots {
+    /// How many times as long a task takes with that share of a CPU. The time in which it sleeps is no longer.
+    fn slowdown(self, share: f64) -> f64 {
+        1.0 - self.computing + self.computing / share
     }
 }
 
@@ -157,11 +185,17 @@ impl Projection {
         let mut lost = BTreeMap::new();
         for cpus in &self.shared_cpus {
             let held = |id| cpus.hosts.iter().filter_map(|&machine| holdings.get(&(id, machine))).sum::<f64>();
-            let all: f64 = self.contenders.keys().map(|&id| held(id)).sum();
+            let busy = |id, contender: &Contender| BusySlots {
+                slots: held(id),
+                computing: contender.demand.map_or(1.0, |demand| demand.computing),
+            };
+            let among_all = cpus.each(&Vec::from_iter(self.contenders.iter().map(|(&id, other)| busy(id, other))));
             for (&id, contender) in self.contenders.iter().filter(|&(&id, _)| held(id) > 0.0) {
                 let there = contender.hosts.iter().filter(|host| cpus.hosts.binary_search(&host.machine).is_ok());
                 let alone = there.map(|host| f64::from(host.slots)).sum::<f64>().min(contender.wanted());
-                *lost.entry(id).or_default() += held(id) * (1.0 - cpus.each(all) / cpus.each(alone)).max(0.0);
+                let own = busy(id, contender);
+                let pace = own.slowdown(cpus.each(&[BusySlots { slots: alone, ..own }])) / own.slowdown(among_all);
+                *lost.entry(id).or_default() += own.slots * (1.0 - pace).max(0.0);
             }
         }
         lost

@@ -88,28 +88,41 @@ fn predictions_are_trusted_until_jobs_that_passed_have_held_up_the_first_for_a_w
     assert!(!admits(job(1, 500.0, 6.0), 900.0));
 }
 
+/// The hours after which two sweeps end on one machine with `spare` CPUs. Each has a host of its own there, with so many
+/// slots, on which it would take so many hours alone. Its tasks compute for that share of their time.
+fn ends_on_one_machine(spare: f64, sweeps: [(u32, f64); 2], computing: [f64; 2]) -> [f64; 2] {
+    let contenders = sweeps.into_iter().enumerate().map(|(machine, (slots, hours))| Contender {
+        demand: Some(SlotDemand { time: Seconds::HOUR * hours, slots: slots.into(), computing: computing[machine] }),
+        turnover: Seconds::ZERO,
+        hosts: vec![HostShare { machine, slots, held: 0, barred: Vec::new() }],
+    });
+    let projection = Projection {
+        shares: shares([Seconds::ZERO; 2]),
+        now: Seconds::ZERO,
+        machines: sweeps.map(|(slots, _)| slots).into(),
+        shared_cpus: vec![SharedCpus { hosts: vec![0, 1], spare }],
+        contenders: SWEEPS.into_iter().zip(contenders).collect(),
+    };
+    let end = |index: usize| projection.clone().pace(SWEEPS[index]).unwrap().delay(Seconds::HOUR * sweeps[index].1);
+    [0, 1].map(|index| (end(index) / Seconds::HOUR * 100.0).round() / 100.0)
+}
+
 #[test]
 fn sweeps_on_one_machine_under_two_names_slow_each_other_only_while_both_last() {
-    // Each sweep has a host of its own, with so many slots, on which it would take so many hours alone.
-    let ends = |spare: f64, sweeps: [(u32, f64); 2]| {
-        let contenders = sweeps.into_iter().enumerate().map(|(machine, (slots, hours))| Contender {
-            demand: Some(SlotDemand { time: Seconds::HOUR * hours, slots: slots.into() }),
-            turnover: Seconds::ZERO,
-            hosts: vec![HostShare { machine, slots, held: 0, barred: Vec::new() }],
-        });
-        let projection = Projection {
-            shares: shares([Seconds::ZERO; 2]),
-            now: Seconds::ZERO,
-            machines: sweeps.map(|(slots, _)| slots).into(),
-            shared_cpus: vec![SharedCpus { hosts: vec![0, 1], spare }],
-            contenders: SWEEPS.into_iter().zip(contenders).collect(),
-        };
-        let end = |index: usize| projection.clone().pace(SWEEPS[index]).unwrap().delay(Seconds::HOUR * sweeps[index].1);
-        [0, 1].map(|index| (end(index) / Seconds::HOUR * 100.0).round() / 100.0)
-    };
+    let ends = |spare, sweeps| ends_on_one_machine(spare, sweeps, [1.0; 2]);
     assert_eq!(ends(4.0, [(4, 10.0), (4, 1.0)]), [11.0, 2.0]);
     assert_eq!(ends(4.0, [(12, 10.0), (4, 1.0)]), [11.0, 4.0]);
     assert_eq!(ends(4.0, [(2, 10.0), (2, 1.0)]), [10.0, 1.0]);
     // Owners keep two of the four CPUs busy.
     assert_eq!(ends(2.0, [(2, 10.0), (2, 1.0)]), [11.0, 2.0]);
+}
+
+#[test]
+fn tasks_neither_crowd_a_machine_nor_are_slowed_there_while_they_sleep() {
+    let ends = |spare, computing| ends_on_one_machine(spare, [(2, 10.0), (2, 1.0)], computing);
+    for computing in [[0.001, 0.001], [0.0, 1.0], [1.0, 0.0]] {
+        assert_eq!(ends(0.1, computing), [10.0, 1.0], "{computing:?}");
+    }
+    // Four tasks that compute for half of their time fill two CPUs, and take twice as long on one.
+    assert_eq!([ends(2.0, [0.5; 2]), ends(1.0, [0.5; 2])], [[10.0, 1.0], [11.0, 2.0]]);
 }

@@ -8,7 +8,7 @@ use gleaner_predict::PoolForecast;
 use super::{Forecast, ForecastOptions, NoForecast, Overheads, forecast_from};
 use crate::engine::Engine;
 use crate::fairshare::{Projection, SlotDemand};
-use crate::policies::TooManyHosts;
+use crate::policies::{PlanningInput, TooManyHosts};
 
 /// A sweep with its hosts to itself, and the other sweeps that keep it from having them.
 #[derive(Clone)]
@@ -51,19 +51,35 @@ impl RunningForecast {
         load_forecasts: &PoolForecast,
         options: ForecastOptions,
     ) -> (Result<Forecast, NoForecast>, Option<SlotDemand>) {
-        let Self { sweep, engine, projection, overheads, now } = self;
+        let Self { sweep, mut engine, projection, overheads, now } = self;
+        engine.note_usage_so_far(&overheads.usage_so_far);
+        let computing = share_computing(&engine);
         let slot_time = slot_time(&engine, now);
         let alone = match forecast_from(Cow::Owned(engine), load_forecasts, &overheads, now, options) {
             Ok(alone) => alone,
             unknown => return (unknown, None),
         };
         let time = alone.distribution.quantile(Probability::P50).max(Seconds(1e-3));
-        let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
+        let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0), computing });
         let Some(projection) = projection else { return (Ok(alone), demand) };
         let Some(pace) = projection.pace_with(sweep, demand) else { return (Err(NoForecast::Turn), demand) };
         let distribution = alone.distribution.stretched(|time| pace.delay(time));
         (Ok(Forecast { distribution, pace: Some(pace), ..alone }), demand)
     }
+}
+
+/// The share of the open tasks' work for which they need a CPU.
+fn share_computing(engine: &Engine) -> f64 {
+    let PlanningInput { workload, pool, costs, .. } = engine.planning_input();
+    let Some((_, largest)) = pool.usable().max_by_key(|(_, capacity)| capacity.slots) else { return 1.0 };
+    let mut whole = 1e-9;
+    let mut waiting = 0.0;
+    for demand in engine.unfinished().map(|task| workload.demand(task)) {
+        let work = costs.work(demand).0;
+        whole += work;
+        waiting += work * costs.waiting(&demand.needs, largest);
+    }
+    (1.0 - waiting / whole).max(0.0)
 }
 
 /// The slot-seconds that the sweep's tasks have yet to take, on a slot of mean speed.

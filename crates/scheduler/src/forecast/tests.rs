@@ -316,3 +316,24 @@ fn a_task_that_owners_have_stopped_is_expected_to_stay_so_for_as_long_again() {
         assert_eq!(made.distribution.quantile(Probability::P50).0.round(), 5006.0);
     }
 }
+
+#[test]
+fn a_sweeps_demand_has_the_share_of_their_time_in_which_its_tasks_compute() {
+    let model = Scenario::on([host(2, 1.0, 0.0)]).tasks([6.0; 10]).case("auto");
+    let computing = |has_finished: bool, waiting| {
+        let usage = ResourceUsage { idle: Seconds(6.0), waiting: Seconds(waiting) };
+        let mut engine = model.engine().unwrap().0;
+        let first = engine.poll_start(Seconds::ZERO).unwrap();
+        let mut overheads = Overheads::default();
+        if has_finished {
+            engine.handle_success(first.id, Some(usage), usage.idle);
+        } else {
+            overheads.usage_so_far.insert(ProgramId::default(), usage);
+        }
+        let running = RunningForecast { sweep: SweepId(0), engine, projection: None, overheads, now: usage.idle };
+        let (_, demand) = running.forecast(&model.load_forecasts(), ForecastOptions { effort: 100, ..OPTIONS });
+        (demand.unwrap().computing * 100.0).round()
+    };
+    assert_eq!([0.0, 4.5, 6.0].map(|waiting| computing(true, waiting)), [100.0, 25.0, 0.0]);
+    assert_eq!([0.0, 6.0].map(|waiting| computing(false, waiting)), [100.0, 5.0]);
+}

@@ -102,9 +102,9 @@ impl Forecaster {
     /// The forecast demand, less what a sweep that holds `held` slots has worked off since.
     pub(super) fn demand_left(&self, held: f64) -> Option<SlotDemand> {
         let latest = self.latest.as_ref()?;
-        let SlotDemand { time, slots } = latest.demand?;
-        let worked_off = (now() - latest.made) * (held / slots).min(1.0);
-        Some(SlotDemand { time: (time - worked_off).max(Seconds::ZERO), slots })
+        let demand = latest.demand?;
+        let worked_off = (now() - latest.made) * (held / demand.slots).min(1.0);
+        Some(SlotDemand { time: (demand.time - worked_off).max(Seconds::ZERO), ..demand })
     }
 
     pub(super) fn is_due(&self, tasks_done: usize, assumptions: &Assumptions) -> bool {
