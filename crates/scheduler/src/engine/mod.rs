@@ -257,9 +257,11 @@ impl Engine {
         engine
     }
 
-    /// For an engine that is replayed many times: it makes no plan for learned costs, and each event pays for less thought.
+    /// For an engine that is replayed many times: it makes no plan for learned costs, keeps its present doubt in costs, and
+    /// each event pays for less thought.
     pub fn hurry(&mut self, steps_an_event: u64) {
         self.agenda.never_plan_for_costs();
+        self.deadline.settle_doubt(&self.schedule);
         self.schedule.config.budget = Steps(0);
         self.budget.limit(steps_an_event);
     }

@@ -336,7 +336,7 @@ impl Engine {
 
     /// Has a frugal sweep use just the hosts that its deadline needs.
     pub(super) fn check_deadline(&mut self, now: Seconds) {
-        let Some(spared) = self.deadline.check(&self.schedule, now) else { return };
+        let Some(spared) = self.deadline.check(&self.schedule, &mut self.budget, now) else { return };
         if self.schedule.hosts.set_spared(spared) {
             for task in Vec::from_iter(self.unfinished()) {
                 self.call_up_host_for(task);

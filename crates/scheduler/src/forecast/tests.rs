@@ -337,3 +337,15 @@ fn a_sweeps_demand_has_the_share_of_their_time_in_which_its_tasks_compute() {
     assert_eq!([0.0, 4.5, 6.0].map(|waiting| computing(true, waiting)), [100.0, 25.0, 0.0]);
     assert_eq!([0.0, 6.0].map(|waiting| computing(false, waiting)), [100.0, 5.0]);
 }
+
+#[test]
+fn watching_a_deadline_is_counted_and_takes_only_a_part_of_a_replays_effort() {
+    let runs = |deadline| {
+        let mut model = many(Scenario::on([volatile(0.3, 20.0); 4]), 24, 10.0, Certainty::Guess(0.3)).case("auto");
+        model.config.deadline = deadline;
+        let Method::Replay { runs } = at_start(&model).unwrap().method else { panic!("it was not replayed") };
+        runs
+    };
+    let (with, without) = (runs(Some(Seconds(100.0))), runs(None));
+    assert!((without * 2 / 3..without * 19 / 20).contains(&with), "{with} runs against {without}");
+}

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gleaner_model::{HostId, ProgramId, Seconds, TaskDemand, Work};
-use gleaner_predict::{Capacity, Pool};
+use gleaner_predict::{Capacity, CostBelief, Pool};
 
+use crate::engine::agenda::StepBudget;
 use crate::engine::schedule::Schedule;
 
 /// Hosts are planned for as this many deviations slower than expected. That keeps work off the unpredictable ones,
@@ -16,6 +18,10 @@ const MOST_CAUTION: f64 = 2.0;
 const FRUGAL_MARGIN: f64 = 2.0;
 /// The sweep is sized up again after this share of the time that is left.
 const CHECK_SHARE: f64 = 0.03;
+/// Working out the doubt in a program's cost takes about so many steps: one for each of 100 tasks under 50 cost models.
+const STEPS_A_BELIEF: u64 = 5000;
+
+type Beliefs = BTreeMap<ProgramId, CostBelief>;
 
 /// How the sweep stands against its deadline, if it has one.
 #[derive(Clone, Debug)]
@@ -23,6 +29,8 @@ pub(in crate::engine) struct DeadlineWatch {
     /// How many deviations the deadline lies beyond the expected end.
     slack: Option<f64>,
     next_check: Seconds,
+    /// The doubt in each program's cost, where that is not to be worked out again.
+    settled: Arc<Beliefs>,
 }
 
 /// How much risk decisions should take.
@@ -46,7 +54,21 @@ struct WorkLeft {
 
 impl DeadlineWatch {
     pub fn new(now: Seconds) -> Self {
-        Self { slack: None, next_check: now }
+        Self { slack: None, next_check: now, settled: Arc::default() }
+    }
+
+    /// Keeps the doubt in costs as it is now. A replay learns nothing of costs, and would otherwise spend nearly all of
+    /// its time on working that out at every check.
+    pub(crate) fn settle_doubt(&mut self, schedule: &Schedule) {
+        if schedule.config.deadline.is_none() {
+            return;
+        }
+        let mut programs: BTreeMap<ProgramId, Vec<&TaskDemand>> = BTreeMap::new();
+        for demand in schedule.open_tasks().map(|task| schedule.workload.demand(task)) {
+            programs.entry(demand.needs.program).or_default().push(demand);
+        }
+        let beliefs = programs.into_iter().map(|(program, demands)| (program, schedule.costs.belief(&demands)));
+        self.settled = Arc::new(beliefs.collect());
     }
 
     pub(crate) fn risk(&self, schedule: &Schedule, now: Seconds) -> Risk {
@@ -67,9 +89,9 @@ impl DeadlineWatch {
 
     /// Works out the slack again, if that is due. For a frugal sweep it returns the hosts to do without. More hosts are
     /// called up whenever they are needed, but hosts are sent away only once, when costs are first known.
-    pub fn check(&mut self, schedule: &Schedule, now: Seconds) -> Option<BTreeSet<HostId>> {
+    pub fn check(&mut self, schedule: &Schedule, budget: &mut StepBudget, now: Seconds) -> Option<BTreeSet<HostId>> {
         let left = schedule.config.deadline.filter(|_| self.next_check <= now)? - now;
-        let work = WorkLeft::of(schedule, now)?;
+        let work = WorkLeft::of(schedule, &self.settled, budget, now)?;
         self.next_check = now + (left * CHECK_SHARE).max(left * -1.0);
         let pool = schedule.hosts.pool();
         let mut hosts = hosts_by_merit(pool, left.max(Seconds::MINUTE));
@@ -99,7 +121,7 @@ pub(in crate::engine) fn hosts_by_merit(pool: &Pool, horizon: Seconds) -> Vec<Ho
 
 impl WorkLeft {
     /// `None` while some cost is unknown.
-    fn of(schedule: &Schedule, now: Seconds) -> Option<Self> {
+    fn of(schedule: &Schedule, settled: &Beliefs, budget: &mut StepBudget, now: Seconds) -> Option<Self> {
         if !schedule.knows_all_costs() {
             return None;
         }
@@ -116,8 +138,10 @@ impl WorkLeft {
             work + earlier.unwrap_or_default()
         });
         let work: Work = programs.values().map(|(_, work)| *work).sum();
-        let variances = programs.values().map(|(demands, total)| {
-            let belief = schedule.costs.belief(demands);
+        let unsettled = programs.keys().filter(|program| !settled.contains_key(program)).count() as u64;
+        budget.count_unavoidable(schedule.workload.len() as u64 + unsettled * STEPS_A_BELIEF);
+        let variances = programs.iter().map(|(program, (demands, total))| {
+            let belief = settled.get(program).copied().unwrap_or_else(|| schedule.costs.belief(demands));
             (belief.doubt.powi(2) + belief.spread.powi(2) / demands.len() as f64) * (total.0 / work.0.max(1e-9)).powi(2)
         });
         Some(Self {
