@@ -363,3 +363,22 @@ fn a_chance_that_is_out_of_date_is_never_shown() {
     submit("x=1..640");
     expect_poor_chance();
 }
+
+#[test]
+fn a_plan_says_that_a_host_is_used_while_the_last_task_runs_there() {
+    let lab = Lab::new();
+    lab.sweep(
+        "<compute><host id='a' cpus='1' speed='1'/><host id='b' cpus='1' speed='1'/></compute>
+        <gridinfo><mg1 host='a' utilization='0'/><mg1 host='b' utilization='0'/></gridinfo>",
+    );
+    lab.run(&["submit", "s.xml", "--name", "s", "--cost", "1h", "--shell", UNTIL_GO]).exits(0);
+    await_status(&lab, "s", |status| {
+        status["running"] == 1 && status["hosts"].as_array().unwrap().iter().all(|host| host["slots"] == 1)
+    });
+    let plan = lab.run(&["plan", "s"]).exits(0);
+    let mut reasons = Vec::from_iter(plan["hosts"].as_array().unwrap().iter().map(|host| text(&host["reason"])));
+    reasons.sort_unstable();
+    assert_eq!(reasons, ["left out: the policy gave it no task", "used: its tasks have begun, and it gets no more"]);
+    lab.write("go", "");
+    lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
+}

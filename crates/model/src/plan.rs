@@ -49,6 +49,8 @@ pub enum HostSelection {
     Needed,
     /// The policy gave the host tasks, without weighing the pool with it against the pool without.
     Used,
+    /// The host runs tasks already, and gets no more.
+    Running,
     /// The policy gave the host no task, though some task might end sooner there.
     Unused,
     /// The expected makespan with the host, and without it where the search tried that.

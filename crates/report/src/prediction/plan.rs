@@ -162,6 +162,7 @@ impl<'a> Planned<'a> {
             }
             HostSelection::Needed => "used: some tasks can run nowhere else".into(),
             HostSelection::Used => "used: the policy gave it tasks".into(),
+            HostSelection::Running => "used: its tasks have begun, and it gets no more".into(),
             HostSelection::Unused => "left out: the policy gave it no task".into(),
             HostSelection::Helps { with, without: Some(without) } => format!("used: {}", compared(with, without)),
             HostSelection::Helps { .. } => "used: its tasks would end later on any other".into(),

@@ -29,7 +29,7 @@ use decide::planning::{self, PlanningProblem};
 use decide::stealing::WorkStealing;
 use decide::{next_task, placement};
 use gleaner_model::{
-    AttemptId, BatchBacklog, Bytes, HostId, HostSelection, Plan, Probability, ProgramId, Seconds, Storage, TaskId,
+    AttemptId, Bar, BatchBacklog, Bytes, HostId, HostSelection, Plan, Probability, ProgramId, Seconds, Storage, TaskId,
     Transfer, Work, Workload,
 };
 use gleaner_predict::{CostSource, Costs, PlacedTask, Pool};
@@ -465,7 +465,19 @@ impl Engine {
         let problem = PlanningProblem::of_the_rest(&self.schedule, now);
         let mut plan = problem.solve(costs, config, config.budget)?;
         plan.lower_bound = problem.lower_bound(&plan, costs, config);
-        plan.bars.splice(..0, planning::running_bars(&self.schedule, &transfers.storage_ahead(now), now));
+        let running = Vec::from_iter(planning::running_bars(&self.schedule, &transfers.storage_ahead(now), now));
+        // The policy was shown only the tasks that have yet to begin, so its reasons allow for no others.
+        let given_more = BTreeSet::from_iter(plan.bars.iter().chain(&plan.duplicates).map(|bar| bar.host));
+        let busy = BTreeSet::from_iter(running.iter().map(|bar| bar.host));
+        for (host, selection) in (0..).map(HostId::new).zip(&mut plan.selections) {
+            let suits = |bar: &Bar| self.schedule.can_run(bar.task, host);
+            if busy.contains(&host) && !given_more.contains(&host) {
+                *selection = HostSelection::Running;
+            } else if *selection == HostSelection::Unsuitable && running.iter().any(suits) {
+                *selection = HostSelection::Unused;
+            }
+        }
+        plan.bars.splice(..0, running);
         Ok(plan)
     }
 

@@ -81,6 +81,8 @@ pub(super) fn check(input: &PlanningInput, plan: &Plan) {
             HostSelection::Unused | HostSelection::Hinders { .. } | HostSelection::Outrun => !is_used,
             HostSelection::Outranked | HostSelection::Unsuitable => !workload.tasks().any(|task| fits(task, host)),
             HostSelection::Absent => input.pool.get(host).is_none(),
+            // Only an engine says this, and no policy.
+            HostSelection::Running => false,
         };
         assert!(holds, "{selection:?}");
     }
