@@ -1,9 +1,10 @@
 //! That a forecast describes what would happen: with what is done, live, failing, cached or not yet known.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Lab, Login, Pool, wait_until};
-use crate::{counts, number, text};
+use crate::{counts, number, signal, text};
 
 /// Two slots on this machine, with no owners to make a forecast uncertain.
 const HOST: &str = "<compute><host id='h' cpus='2' cores='2' speed='1'/></compute><gridinfo><mg1 host='h' utilization='0'/></gridinfo>";
@@ -381,4 +382,34 @@ fn a_plan_says_that_a_host_is_used_while_the_last_task_runs_there() {
     assert_eq!(reasons, ["left out: the policy gave it no task", "used: its tasks have begun, and it gets no more"]);
     lab.write("go", "");
     lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
+}
+
+#[test]
+fn a_sweep_that_tidies_up_has_done_its_tasks_and_has_nothing_left_to_forecast() {
+    let lab = Lab::new();
+    let pool = Pool::start(&[Login::Quiet; 2]);
+    lab.sweep(&format!(
+        "{}<tasks><env name='LAB' value='${{LAB}}'/><task shell='{UNTIL_GO}' host='h0'/><task shell='true' host='h1'/></tasks>",
+        pool.compute(&["cpus='1'"; 2])
+    ));
+    lab.run(&["submit", "s.xml", "--name", "s", "--deadline", "1h"]).exits(0);
+    await_status(&lab, "s", |status| status["done"] == 1);
+    // The sweep waits for a while for a host that does not answer.
+    let agents = pool.agents(1);
+    agents.iter().for_each(|&agent| signal(agent, Signal::STOP));
+    lab.write("go", "");
+    let before = await_status(&lab, "s", |status| status["done"] == 2);
+    let forecast = lab.run(&["forecast", "s"]);
+    let after = lab.run(&["status", "s"]).exits(0);
+    agents.iter().for_each(|&agent| signal(agent, Signal::CONT));
+
+    let word = if before["state"] == "stopping" { "tasks done" } else { "met" };
+    assert_eq!(before["verdict"]["word"], word, "{before}");
+    if after["state"] == "stopping" {
+        let forecast = forecast.exits(0);
+        assert_eq!([&forecast["task_count"], &forecast["done"]].map(number), [0.0, 2.0], "{forecast}");
+    }
+    lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
+    let over = lab.run(&["forecast", "s"]).exits(3).to_string();
+    assert!(over.contains("is over") && !over.contains("did not finish"), "{over}");
 }

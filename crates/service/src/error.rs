@@ -49,8 +49,11 @@ impl fmt::Display for Unstored {
 impl ServiceError {
     /// For a request that needs a live sweep.
     pub(crate) fn sweep_is_over(record: &SweepRecord) -> Self {
-        let problem = Problem::new(format!("the sweep {} is over", record.name));
-        Self::Conflict(problem.suggest(format!("`gleaner retry {}` runs what it did not finish", record.name)))
+        let name = &record.name;
+        let advice = format!(
+            "`gleaner status {name}` shows how it ended, and whether `gleaner retry {name}` has anything to run"
+        );
+        Self::Conflict(Problem::new(format!("the sweep {name} is over")).suggest(advice))
     }
 
     pub(crate) fn sweep_is_forgotten() -> Self {

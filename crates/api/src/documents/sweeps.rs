@@ -136,6 +136,13 @@ impl fmt::Display for DeadlineChance {
     }
 }
 
+impl Counts {
+    /// Whether every task has its result.
+    pub fn are_all_done(self) -> bool {
+        self.done + self.reused == self.total
+    }
+}
+
 /// The running tasks that may hang.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

@@ -396,6 +396,9 @@ pub async fn preview_live(
     loop {
         match service.query(move |view| (live_preview(view, id, deadline), live_status(view, id))).await? {
             (Some(preview), _) => return Ok(preview),
+            (None, Some(SweepStatus { state: SweepState::Stopping, counts, .. })) if counts.are_all_done() => {
+                return preview_of_nothing_left(service, record, deadline).await;
+            }
             (None, Some(SweepStatus { state: SweepState::Starting, .. })) => {
                 changes.changed().await.map_err(|_| ServiceError::Stopping)?;
             }
@@ -407,6 +410,20 @@ pub async fn preview_live(
             (None, _) => return Err(ServiceError::sweep_is_over(&record)),
         }
     }
+}
+
+/// For a sweep whose tasks are all done. It has no engine while its hosts tidy up.
+async fn preview_of_nothing_left(
+    service: &Service,
+    record: SweepRecord,
+    deadline: Option<Moment>,
+) -> Result<SweepPreview, ServiceError> {
+    let id = record.id;
+    let sweep = service.query(move |view| Some(view.sweeps.get(id)?.sweep().clone())).await?;
+    let sweep = sweep.ok_or_else(|| ServiceError::sweep_is_over(&record))?;
+    let strategy = Strategy { deadline: deadline.or(record.settings.deadline), ..Strategy::of(&record.settings) };
+    let preview = blocking(move || SweepPreview::of(sweep, Some(Vec::new()), strategy, &[], None, now())).await?;
+    Ok(SweepPreview { live_name: Some(record.name), ..preview })
 }
 
 /// `None` unless the sweep is live and has a plan.

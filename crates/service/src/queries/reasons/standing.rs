@@ -89,6 +89,10 @@ fn verdict(status: &SweepStatus, deadline: Seconds) -> DeadlineVerdict {
 fn prospect(status: &SweepStatus) -> DeadlineVerdict {
     let sentence = |chance: &str| format!("The chance of meeting its deadline is {chance}.");
     let unknown = |sentence| words(DeadlineOutcome::Open, "unknown", "its deadline's chance is unknown", sentence);
+    if status.counts.are_all_done() {
+        let sentence = "Its tasks are all done before its deadline, and it is tidying up.".into();
+        return words(DeadlineOutcome::Open, "tasks done", "its tasks are all done before its deadline", sentence);
+    }
     let Some(chance) = &status.chance else {
         let cause = status.no_forecast.clone().unwrap_or_else(|| format!("it is {}", status.state));
         return unknown(sentence(&format!("unknown for now: {cause}")));
