@@ -183,7 +183,8 @@ fn without_a_cost_it_offers_a_pilot_that_can_be_pasted_and_then_says_that_little
 
     let after = lab.paste(command);
     assert!(
-        after.contains("2 more are done already") && after.contains("Little is known, as only 2 tasks have"),
+        after.contains("2 more are done already")
+            && after.contains("Little is known, as it rests on only 2 finished tasks"),
         "{after}"
     );
     assert!(after.contains("  about ") && !after.contains("p99"), "{after}");
@@ -412,4 +413,21 @@ fn a_sweep_that_tidies_up_has_done_its_tasks_and_has_nothing_left_to_forecast() 
     lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
     let over = lab.run(&["forecast", "s"]).exits(3).to_string();
     assert!(over.contains("is over") && !over.contains("did not finish"), "{over}");
+}
+
+#[test]
+fn a_sweeps_finished_tasks_are_still_its_own_after_a_restart() {
+    let lab = lab_with_host();
+    let task = format!("[ {{k}} -le 3 ] || {UNTIL_GO}");
+    let submit =
+        |name, range| lab.run(&["submit", "s.xml", "--name", name, "--param", range, "--shell", &task]).exits(0);
+    submit("earlier", "k=1..1");
+    lab.run(&["wait", "earlier", "--timeout", "100s"]).exits(0);
+    submit("s", "k=2..4");
+    await_status(&lab, "s", |status| status["done"] == 2);
+    lab.run(&["shutdown"]).exits(0);
+    let status = await_status(&lab, "s", |status| !status["forecast"].is_null());
+    assert!(text(&status["forecast"]["basis"]).contains("from 2 finished tasks and 1 of earlier runs"), "{status}");
+    lab.write("go", "");
+    lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
 }

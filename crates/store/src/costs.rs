@@ -78,10 +78,25 @@ impl CostTables<'_> {
     }
 
     /// The runs that had ended by `now`, each with its host's name. They are of this program, and of programs like it.
-    pub fn past_runs(&self, program: &Program, now: Moment) -> Result<Vec<(PastRun, String)>, StoreError> {
+    /// Those of this very program that ended after its sweep was `submitted` are that sweep's own.
+    pub fn past_runs(
+        &self,
+        program: &Program,
+        submitted: Option<Moment>,
+        now: Moment,
+    ) -> Result<Vec<(PastRun, String)>, StoreError> {
         let read = |row: &Row, outcome| {
-            let (params, host, speed, stated, had_unit, idle, waiting, is_same): (String, _, _, _, _, _, _, _) =
-                row.try_into()?;
+            let (params, host, speed, stated, had_unit, idle, waiting, is_same, ended): (
+                String,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+            ) = row.try_into()?;
             // A run whose parameters cannot be read still tells what the program costs.
             let params = serde_json::from_str(&params).unwrap_or_default();
             let took = ResourceUsage { idle: Seconds(idle), waiting: Seconds(waiting) };
@@ -94,12 +109,14 @@ impl CostTables<'_> {
                     speed: Speed(speed),
                     usage: took,
                     is_same,
+                    is_of_this_sweep: is_same && submitted.is_some_and(|submitted| Moment(ended) >= submitted),
                     outcome,
                 },
                 host,
             ))
         };
-        let query = "SELECT params, host, speed, stated, had_unit, idle, waiting, (folder, command, version) = (?1, ?2, ?4) AS same
+        let query = "SELECT params, host, speed, stated, had_unit, idle, waiting, (folder, command, version) = (?1, ?2, ?4) AS same,
+                     finished
                      FROM costs WHERE (command = ?2 OR script = ?3) AND finished <= ?5 AND outcome = ?7
                      ORDER BY same DESC, id DESC LIMIT ?6";
         let Program { folder, command, script, version } = program;

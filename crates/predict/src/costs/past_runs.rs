@@ -11,7 +11,7 @@ use super::profile::{Observation, Profile};
 pub(super) const DRIFT: f64 = 0.06;
 const DRIFT_IF_ALIKE: f64 = 0.6;
 
-/// A task that ended in an earlier sweep.
+/// A task that ended in an earlier sweep, or in this one before it was taken up again.
 #[derive(Clone, Debug)]
 pub struct PastRun {
     pub params: Vec<(String, String)>,
@@ -23,6 +23,7 @@ pub struct PastRun {
     pub usage: ResourceUsage,
     /// Whether the task ran this very command in this folder, and not just one like it.
     pub is_same: bool,
+    pub is_of_this_sweep: bool,
     pub outcome: RunOutcome,
 }
 
@@ -93,9 +94,9 @@ pub(super) fn profile(demands: &[&TaskDemand], past_runs: Vec<PastRun>) -> Optio
     let features = Features::new(needs.grid.clone(), values);
     let observations = past_runs.iter().map(|run| {
         let values = features.values(|parameter| value(run, parameter));
-        let PastRun { host, stated, speed, usage: ResourceUsage { idle, waiting }, .. } = *run;
+        let PastRun { is_of_this_sweep, host, stated, speed, usage: ResourceUsage { idle, waiting }, .. } = *run;
         let is_censored = run.outcome == RunOutcome::TimedOut;
-        Observation { values, is_of_this_sweep: false, host, stated, speed, idle, waiting, is_censored }
+        Observation { values, is_of_this_sweep, host, stated, speed, idle, waiting, is_censored }
     });
     let observations: Vec<Observation> = observations.collect();
     (!observations.is_empty()).then(|| Profile::new(features, needs.certainty, observations, drift))

@@ -56,8 +56,9 @@ pub(super) struct Profile {
     /// How far this sweep's costs are expected to be from earlier ones'.
     drift: f64,
     observations: Vec<Observation>,
-    /// How many tasks of earlier sweeps it began with.
+    /// How many tasks it began with, and how many of those are this sweep's own, as after a restart.
     recalled: usize,
+    recalled_own: usize,
     /// How many tasks of this sweep have finished, and how many had at the last fit.
     finished: usize,
     fitted_at: usize,
@@ -73,6 +74,7 @@ impl Profile {
             certainty,
             drift,
             recalled: earlier.len(),
+            recalled_own: earlier.iter().filter(|seen| seen.is_of_this_sweep).count(),
             observations: earlier,
             finished: 0,
             fitted_at: 0,
@@ -92,7 +94,10 @@ impl Profile {
 
     /// What the fitted model rests on, if there is one.
     pub(super) fn source(&self) -> Option<CostSource> {
-        self.model.is_some().then_some(CostSource::Learned { finished: self.finished, recalled: self.recalled })
+        self.model.is_some().then_some(CostSource::Learned {
+            finished: self.finished + self.recalled_own,
+            recalled: self.recalled - self.recalled_own,
+        })
     }
 
     /// Adds a finished task. Returns whether it is time to fit again.
@@ -143,7 +148,7 @@ impl Profile {
         };
         self.model = (has_news && !rows.is_empty()).then(|| {
             let mut terms = vec![Term::constant(doubt), Term::host()];
-            terms.extend((self.recalled > 0).then(|| Term::drift(self.drift)));
+            terms.extend((self.recalled > self.recalled_own).then(|| Term::drift(self.drift)));
             terms.extend(self.features.terms());
             let rounds = match purpose {
                 Purpose::Forecast if rows.len() <= MANY_ROWS => ROUNDS_FOR_FORECASTS,

@@ -273,6 +273,7 @@ fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
         speed: Speed(2.0),
         usage: busy(f64::from(n * n) / 2.0),
         is_same: true,
+        is_of_this_sweep: false,
         outcome: RunOutcome::Finished,
     };
     let last_cost = |cost| {
@@ -295,7 +296,17 @@ fn past_run(seed: u32, is_same: bool, outcome: RunOutcome) -> PastRun {
     };
     let params = vec![("seed".into(), seed.to_string())];
     let usage = busy(time * (1.0 + f64::from(seed % 5) / 100.0));
-    PastRun { params, host: None, stated: Work(1.0), had_unit: false, speed: Speed(1.0), usage, is_same, outcome }
+    PastRun {
+        params,
+        host: None,
+        stated: Work(1.0),
+        had_unit: false,
+        speed: Speed(1.0),
+        usage,
+        is_same,
+        is_of_this_sweep: false,
+        outcome,
+    }
 }
 
 fn recalling(past_runs: Vec<PastRun>) -> (Costs, f64) {

@@ -9,7 +9,7 @@ use gleaner_scheduler::forecast::{Forecast, Method};
 /// With less history than this, the user should know that it is a first estimate.
 const SHORT_HISTORY: Seconds = Seconds(600.0);
 /// Costs that were learned from fewer tasks than this give only a rough forecast.
-const FEW_TASKS: usize = 5;
+pub(crate) const FEW_TASKS: usize = 5;
 /// So does a p90 that is this many times the p10, unless they are only moments apart.
 const WIDE: f64 = 3.0;
 const MOMENTS: Seconds = Seconds(5.0);
@@ -56,8 +56,8 @@ pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> 
     let whose = if forecast.costs.len() > 1 { " of one program" } else { "" };
     match tasks_seen.min() {
         Some(0) => Some("no task of some program has finished".into()),
-        Some(1) => Some(format!("only 1 task{whose} has ever finished")),
-        Some(few @ ..FEW_TASKS) => Some(format!("only {few} tasks{whose} have ever finished")),
+        // More may have finished since the forecast was made.
+        Some(few @ ..FEW_TASKS) => Some(format!("it rests on only {}{whose}", count(few, "finished task"))),
         _ if p90 < (p10 * WIDE).max(p10 + MOMENTS) => None,
         _ => Some(match dominant(forecast.cost_share) {
             Some(("load", _)) => "the owners' load is hard to foresee".into(),

@@ -155,8 +155,9 @@ impl SweepPreview {
         let original = |task: TaskId| left.as_ref().map_or(task, |left| left[task.index()]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
-        let costs = store
-            .map_or_else(Costs::default, |store| past_costs(&sweep, &workload, original, needs_visit, store, known_by));
+        let costs = store.map_or_else(Costs::default, |store| {
+            past_costs(&sweep, &workload, original, needs_visit, store, None, known_by)
+        });
         let guests = most_guests(&workload);
         let absence = |(index, host): (usize, &Host)| {
             host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))

@@ -10,13 +10,14 @@ use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, Running
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
 
 use super::hosts::SweepHosts;
+use crate::queries::basis::FEW_TASKS;
 use crate::{blocking, now};
 
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 /// The rest after a forecast, in multiples of the time that it took. The submitter may be one of the hosts, so
 /// forecasting gets a small share of one CPU.
 const USUAL_REST: u32 = 30;
-/// The rest if twice as many tasks are done since, other sweeps have changed, or the sweep should be over by now.
+/// The rest if much more is known of costs since, other sweeps have changed, or the sweep should be over by now.
 const REST_IF_STALE: u32 = 4;
 /// Effort for each second that the sweep has left, as one that is over in seconds is not worth the whole effort.
 const EFFORT_A_SECOND: f64 = 2000.0;
@@ -116,12 +117,14 @@ impl Forecaster {
         let is_overtaken = median.is_ok_and(|median| now() - latest.made > median);
         let Assumptions { sharing_changes, others, scope } = &latest.assumptions;
         let is_sharing_new = (sharing_changes, others) != (&assumptions.sharing_changes, &assumptions.others);
+        let knows_more =
+            tasks_done > if latest.tasks_done < FEW_TASKS { latest.tasks_done } else { 2 * latest.tasks_done };
         let rest = if scope.is_outdated_by(&assumptions.scope) {
             // Users see no forecast until the next is made.
             Duration::ZERO
         } else if scope.slots != assumptions.scope.slots {
             latest.took
-        } else if tasks_done > 2 * latest.tasks_done || is_overtaken || is_sharing_new {
+        } else if knows_more || is_overtaken || is_sharing_new {
             latest.took * REST_IF_STALE
         } else {
             latest.took * USUAL_REST
@@ -173,20 +176,35 @@ mod tests {
         assert!(scope([0, 1], 0).is_outdated_by(&scope([1, 0], 0)));
     }
 
-    #[test]
-    fn a_forecast_is_made_again_as_soon_as_a_host_leaves() {
-        let assuming = |slots: [u32; 2]| Assumptions { sharing_changes: 0, others: Vec::new(), scope: scope(slots, 0) };
+    fn assuming(slots: [u32; 2]) -> Assumptions {
+        Assumptions { sharing_changes: 0, others: Vec::new(), scope: scope(slots, 0) }
+    }
+
+    /// A forecaster that has rested for so many times as long as its forecast took.
+    fn after_forecast(tasks_done: usize, rest: u32) -> Forecaster {
         let took = Duration::from_secs(20);
         let mut forecaster = Forecaster::default();
         forecaster.accept(NewForecast {
             result: Err(NoForecast::Turn),
             demand: None,
             made: now(),
-            tasks_done: 1,
+            tasks_done,
             assumptions: assuming([1, 1]),
-            ready: Instant::now().checked_sub(took).unwrap(),
+            ready: Instant::now().checked_sub(took * rest).unwrap(),
             took,
         });
+        forecaster
+    }
+
+    #[test]
+    fn a_forecast_that_rests_on_few_tasks_is_stale_once_one_more_is_done() {
+        let is_due = |(then, since)| after_forecast(then, REST_IF_STALE).is_due(then + since, &assuming([1, 1]));
+        assert_eq!([(4, 0), (4, 1), (5, 1), (5, 6)].map(is_due), [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_forecast_is_made_again_as_soon_as_a_host_leaves() {
+        let forecaster = after_forecast(1, 1);
         assert_eq!([[1, 1], [1, 0]].map(|hosts| forecaster.is_due(1, &assuming(hosts))), [false, true]);
     }
 }

@@ -26,15 +26,17 @@ pub(crate) fn past_costs(
     original: impl Fn(TaskId) -> TaskId,
     is_contacted: fn(&Host) -> bool,
     store: &Store,
+    submitted: Option<Moment>,
     now: Moment,
 ) -> Costs {
     let hosts: BTreeMap<&str, HostId> =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
     Costs::from_past_runs(workload, submitter_speed(sweep, workload, is_contacted, store), |example| {
-        let records = store.costs().past_runs(&sweep.program(original(example)), now).unwrap_or_else(|error| {
-            warn!(%error, "cannot read what a program has cost before");
-            Vec::new()
-        });
+        let records =
+            store.costs().past_runs(&sweep.program(original(example)), submitted, now).unwrap_or_else(|error| {
+                warn!(%error, "cannot read what a program has cost before");
+                Vec::new()
+            });
         records
             .into_iter()
             .map(|(record, host)| PastRun { host: hosts.get(host.as_str()).copied(), ..record })
@@ -112,6 +114,7 @@ impl CostRecorder {
             speed,
             usage: took,
             is_same: true,
+            is_of_this_sweep: true,
             outcome,
         };
         let unsaved = self.unsaved.entry(needs.program).or_insert(UnsavedRuns { example: task, runs: Vec::new() });
