@@ -40,6 +40,9 @@ use crate::{Service, ServiceError, Strategy, blocking, now};
 
 /// About half a second of simulation.
 const EFFORT: usize = 600_000;
+/// A live sweep's costs are learned, which makes each attempt a few times slower to simulate, and its forecast ages while
+/// it is being made.
+const EFFORT_IF_UNDER_WAY: usize = 200_000;
 
 pub struct SweepPreview {
     pub sweep: Arc<Sweep>,
@@ -270,7 +273,8 @@ impl SweepPreview {
     }
 
     fn forecast_options(&self) -> ForecastOptions {
-        ForecastOptions { effort: EFFORT, seed: self.model.config.seed, delay: Seconds::ZERO }
+        let effort = if self.under_way.is_some() { EFFORT_IF_UNDER_WAY } else { EFFORT };
+        ForecastOptions { effort, seed: self.model.config.seed, delay: Seconds::ZERO }
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
