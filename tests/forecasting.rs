@@ -1,9 +1,10 @@
 //! That a forecast describes what would happen: with what is done, live, failing, cached or not yet known.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Lab, Login, Pool, wait_until};
-use crate::{counts, number, text};
+use crate::{counts, number, signal, text};
 
 /// Two slots on this machine, with no owners to make a forecast uncertain.
 const HOST: &str = "<compute><host id='h' cpus='2' cores='2' speed='1'/></compute><gridinfo><mg1 host='h' utilization='0'/></gridinfo>";
@@ -182,7 +183,8 @@ fn without_a_cost_it_offers_a_pilot_that_can_be_pasted_and_then_says_that_little
 
     let after = lab.paste(command);
     assert!(
-        after.contains("2 more are done already") && after.contains("Little is known, as only 2 tasks have"),
+        after.contains("2 more are done already")
+            && after.contains("Little is known, as it rests on only 2 finished tasks"),
         "{after}"
     );
     assert!(after.contains("  about ") && !after.contains("p99"), "{after}");
@@ -362,4 +364,70 @@ fn a_chance_that_is_out_of_date_is_never_shown() {
     await_good_chance();
     submit("x=1..640");
     expect_poor_chance();
+}
+
+#[test]
+fn a_plan_says_that_a_host_is_used_while_the_last_task_runs_there() {
+    let lab = Lab::new();
+    lab.sweep(
+        "<compute><host id='a' cpus='1' speed='1'/><host id='b' cpus='1' speed='1'/></compute>
+        <gridinfo><mg1 host='a' utilization='0'/><mg1 host='b' utilization='0'/></gridinfo>",
+    );
+    lab.run(&["submit", "s.xml", "--name", "s", "--cost", "1h", "--shell", UNTIL_GO]).exits(0);
+    await_status(&lab, "s", |status| {
+        status["running"] == 1 && status["hosts"].as_array().unwrap().iter().all(|host| host["slots"] == 1)
+    });
+    let plan = lab.run(&["plan", "s"]).exits(0);
+    let mut reasons = Vec::from_iter(plan["hosts"].as_array().unwrap().iter().map(|host| text(&host["reason"])));
+    reasons.sort_unstable();
+    assert_eq!(reasons, ["left out: the policy gave it no task", "used: its tasks have begun, and it gets no more"]);
+    lab.write("go", "");
+    lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
+}
+
+#[test]
+fn a_sweep_that_tidies_up_has_done_its_tasks_and_has_nothing_left_to_forecast() {
+    let lab = Lab::new();
+    let pool = Pool::start(&[Login::Quiet; 2]);
+    lab.sweep(&format!(
+        "{}<tasks><env name='LAB' value='${{LAB}}'/><task shell='{UNTIL_GO}' host='h0'/><task shell='true' host='h1'/></tasks>",
+        pool.compute(&["cpus='1'"; 2])
+    ));
+    lab.run(&["submit", "s.xml", "--name", "s", "--deadline", "1h"]).exits(0);
+    await_status(&lab, "s", |status| status["done"] == 1);
+    // The sweep waits for a while for a host that does not answer.
+    let agents = pool.agents(1);
+    agents.iter().for_each(|&agent| signal(agent, Signal::STOP));
+    lab.write("go", "");
+    let before = await_status(&lab, "s", |status| status["done"] == 2);
+    let forecast = lab.run(&["forecast", "s"]);
+    let after = lab.run(&["status", "s"]).exits(0);
+    agents.iter().for_each(|&agent| signal(agent, Signal::CONT));
+
+    let word = if before["state"] == "stopping" { "tasks done" } else { "met" };
+    assert_eq!(before["verdict"]["word"], word, "{before}");
+    if after["state"] == "stopping" {
+        let forecast = forecast.exits(0);
+        assert_eq!([&forecast["task_count"], &forecast["done"]].map(number), [0.0, 2.0], "{forecast}");
+    }
+    lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
+    let over = lab.run(&["forecast", "s"]).exits(3).to_string();
+    assert!(over.contains("is over") && !over.contains("did not finish"), "{over}");
+}
+
+#[test]
+fn a_sweeps_finished_tasks_are_still_its_own_after_a_restart() {
+    let lab = lab_with_host();
+    let task = format!("[ {{k}} -le 3 ] || {UNTIL_GO}");
+    let submit =
+        |name, range| lab.run(&["submit", "s.xml", "--name", name, "--param", range, "--shell", &task]).exits(0);
+    submit("earlier", "k=1..1");
+    lab.run(&["wait", "earlier", "--timeout", "100s"]).exits(0);
+    submit("s", "k=2..4");
+    await_status(&lab, "s", |status| status["done"] == 2);
+    lab.run(&["shutdown"]).exits(0);
+    let status = await_status(&lab, "s", |status| !status["forecast"].is_null());
+    assert!(text(&status["forecast"]["basis"]).contains("from 2 finished tasks and 1 of earlier runs"), "{status}");
+    lab.write("go", "");
+    lab.run(&["wait", "s", "--timeout", "100s"]).exits(0);
 }

@@ -40,6 +40,9 @@ use crate::{Service, ServiceError, Strategy, blocking, now};
 
 /// About half a second of simulation.
 const EFFORT: usize = 600_000;
+/// A live sweep's costs are learned, which makes each attempt a few times slower to simulate, and its forecast ages while
+/// it is being made.
+const EFFORT_IF_UNDER_WAY: usize = 200_000;
 
 pub struct SweepPreview {
     pub sweep: Arc<Sweep>,
@@ -155,8 +158,9 @@ impl SweepPreview {
         let original = |task: TaskId| left.as_ref().map_or(task, |left| left[task.index()]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
-        let costs = store
-            .map_or_else(Costs::default, |store| past_costs(&sweep, &workload, original, needs_visit, store, known_by));
+        let costs = store.map_or_else(Costs::default, |store| {
+            past_costs(&sweep, &workload, original, needs_visit, store, None, known_by)
+        });
         let guests = most_guests(&workload);
         let absence = |(index, host): (usize, &Host)| {
             host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))
@@ -269,7 +273,8 @@ impl SweepPreview {
     }
 
     fn forecast_options(&self) -> ForecastOptions {
-        ForecastOptions { effort: EFFORT, seed: self.model.config.seed, delay: Seconds::ZERO }
+        let effort = if self.under_way.is_some() { EFFORT_IF_UNDER_WAY } else { EFFORT };
+        ForecastOptions { effort, seed: self.model.config.seed, delay: Seconds::ZERO }
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
@@ -396,6 +401,9 @@ pub async fn preview_live(
     loop {
         match service.query(move |view| (live_preview(view, id, deadline), live_status(view, id))).await? {
             (Some(preview), _) => return Ok(preview),
+            (None, Some(SweepStatus { state: SweepState::Stopping, counts, .. })) if counts.are_all_done() => {
+                return preview_of_nothing_left(service, record, deadline).await;
+            }
             (None, Some(SweepStatus { state: SweepState::Starting, .. })) => {
                 changes.changed().await.map_err(|_| ServiceError::Stopping)?;
             }
@@ -407,6 +415,20 @@ pub async fn preview_live(
             (None, _) => return Err(ServiceError::sweep_is_over(&record)),
         }
     }
+}
+
+/// For a sweep whose tasks are all done. It has no engine while its hosts tidy up.
+async fn preview_of_nothing_left(
+    service: &Service,
+    record: SweepRecord,
+    deadline: Option<Moment>,
+) -> Result<SweepPreview, ServiceError> {
+    let id = record.id;
+    let sweep = service.query(move |view| Some(view.sweeps.get(id)?.sweep().clone())).await?;
+    let sweep = sweep.ok_or_else(|| ServiceError::sweep_is_over(&record))?;
+    let strategy = Strategy { deadline: deadline.or(record.settings.deadline), ..Strategy::of(&record.settings) };
+    let preview = blocking(move || SweepPreview::of(sweep, Some(Vec::new()), strategy, &[], None, now())).await?;
+    Ok(SweepPreview { live_name: Some(record.name), ..preview })
 }
 
 /// `None` unless the sweep is live and has a plan.
