@@ -5,6 +5,8 @@ use gleaner_model::Seconds;
 
 /// A task that was runnable in this many samples, and in every one, is taken never to wait.
 const SAMPLES_TO_TELL: u32 = 3;
+/// Every task is runnable as it starts. So samples that all lie in this first part of its time do not show that it stayed so.
+const START: f64 = 0.25;
 
 /// A task's processes in one snapshot.
 #[derive(Clone, Copy, Default)]
@@ -73,8 +75,11 @@ impl CpuWait {
         *self = Self { ran, latest: sample, contention, samples: self.samples + 1, has_slept, ..*self };
     }
 
-    /// For how long the task was held up in all, if it was ever sampled.
+    /// For how long the task was held up in all, if the samples show that.
     pub(super) fn finish(mut self, elapsed: Seconds, cpu: Seconds, cpus: u32) -> Option<Seconds> {
+        if !self.has_slept && self.ran < elapsed * START {
+            return None;
+        }
         if self.samples >= SAMPLES_TO_TELL && !self.has_slept && cpus == 1 {
             return Some((elapsed - cpu).max(Seconds::ZERO));
         }
@@ -97,6 +102,13 @@ mod tests {
         };
         assert_eq!([waited(true, 1.0), waited(true, 0.5), waited(true, 0.0), waited(false, 1.0)], [4.0, 3.0, 0.0, 0.0]);
         assert_eq!(CpuWait::default().finish(Seconds(1.0), Seconds(1.0), 1), None);
+    }
+
+    #[test]
+    fn a_sleeper_that_was_seen_only_as_it_started_is_not_taken_to_have_waited_all_along() {
+        let mut cpu_wait = CpuWait::default();
+        cpu_wait.note(Seconds(0.1), CpuSample { cpu: Seconds::ZERO, is_runnable: true }, 1, 1.0);
+        assert_eq!(cpu_wait.finish(Seconds(4.0), Seconds(0.01), 1), None);
     }
 
     #[test]
