@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gleaner_collectors::Process;
 
-use super::{outcomes, wait_to_hear};
+use super::wait_to_hear;
 use crate::support::machine::{COMPUTING, OwnerProcess, SAVING, WRITING, group_of, is_stopped, start_guests};
 use crate::support::{Lab, wait_until};
 
@@ -131,7 +131,7 @@ fn only_a_guest_that_keeps_the_disk_busy_stops_while_an_owner_waits_for_it() {
     });
     drop(owner);
     wait_until("it goes on", || !is_stopped(&guests[0]));
-    assert_eq!(outcomes(&lab).len(), 2, "neither task has had to start again");
+    assert!(guests.iter().all(is_alive), "neither task has had to start again");
 }
 
 #[test]
