@@ -1,7 +1,7 @@
 //! The pages about hosts, held against what the terminal and the hosts' histories say.
 
-use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::support::browser::Setup;
 use crate::support::{Browser, Lab, wait_until};
@@ -75,10 +75,10 @@ fn a_host_has_one_row_and_one_reason_in_the_terminal_and_on_the_page() {
 #[test]
 fn an_old_history_is_shown_by_the_readers_hours_with_its_outages_and_gaps() {
     let zone = TimeZone::fixed(Offset::from_seconds(19_800).unwrap());
-    let today = Timestamp::now().to_zoned_datetime(zone.clone()).date();
-    let began = today.to_datetime(jiff::civil::Time::MIN).to_zoned_datetime(zone).unwrap().timestamp().as_second()
-        - 100 * 86_400;
-    let first_day = (i64::from(today.weekday().to_monday_zero_offset()) - 100).rem_euclid(7);
+    // The week of history ends 93 days and a few hours ago, so its age rounds alike at any time of day.
+    let start = (Timestamp::now() - SignedDuration::from_hours(100 * 24 + 6)).to_zoned_datetime(zone);
+    let began = start.timestamp().as_second() - i64::from(start.minute()) * 60 - i64::from(start.second());
+    let first_cell = i64::from(start.weekday().to_monday_zero_offset()) * 24 + i64::from(start.hour());
     let mut rows = String::from("time,busy,interval\n");
     let mut expected = vec![String::new(); 168];
     for hour in 0..168 {
@@ -91,7 +91,7 @@ fn an_old_history_is_shown_by_the_readers_hours_with_its_outages_and_gaps() {
         for end in (1..=12).map(|part| began + hour * 3600 + part * 300) {
             rows.extend(busy.iter().map(|busy| format!("{end},{busy},300\n")));
         }
-        let cell = (first_day * 24 + hour) as usize % 168;
+        let cell = (first_cell + hour) as usize % 168;
         let day = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"][cell / 24];
         expected[cell] = format!("{day} {:02}:00: {words}", cell % 24);
     }
