@@ -251,6 +251,19 @@ fn a_program_with_another_first_word_never_passes_off_the_earlier_ones_work() {
 }
 
 #[test]
+fn neither_a_word_that_looks_like_a_later_step_nor_another_script_passes_off_earlier_work() {
+    let lab = Lab::new();
+    lab.write("fit.sh", "[ -e model ] || echo $1 > model; cp model copy");
+    lab.write("grow.sh", "if test -s model; then exit; fi\necho forest > model");
+    run_here(&lab, &[], "sh fit.sh train").exits(0);
+    for command in ["sh fit.sh valid", "sh grow.sh"] {
+        says(run_here(&lab, &[], command), 2, "an earlier command of `fit.sh` wrote");
+    }
+    run_here(&lab, &[], "sh fit.sh testnet").exits(0);
+    assert_eq!(lab.read("copy"), "testnet\n");
+}
+
+#[test]
 fn subcommands_that_are_plainly_later_steps_get_the_earlier_ones_files() {
     let lab = Lab::new();
     let script =

@@ -37,6 +37,8 @@ const TEST_FLAGS: [&str; 6] = ["-e", "-f", "-s", "-r", "-nt", "-ot"];
 /// What scripting languages call a look through a folder.
 const LISTINGS: [&str; 10] =
     ["glob", "iglob", "rglob", "listdir", "scandir", "iterdir", "walk", "readdir", "opendir", "ls"];
+/// What scripting languages call going on after an error.
+const RECOVERIES: [&str; 6] = ["except", "suppress", "catch", "tryCatch", "try", "rescue"];
 /// A path is followed back through this many assignments, as in `path = folder / name`.
 const MOST_ASSIGNMENTS: usize = 3;
 const LONGEST_LINE: usize = 1000;
@@ -74,6 +76,11 @@ pub(crate) fn named_in(script: &str) -> BTreeSet<String> {
 pub(crate) fn lists_files(script: &str) -> bool {
     let lists = |line: &str| identifiers(line).any(|word| LISTINGS.contains(&word)) || line.contains("list.files");
     code_lines(script).any(|line| lists(line) || line.contains("/*"))
+}
+
+/// Whether the script may go on after an error, such as that a file is not there.
+pub(crate) fn recovers(script: &str) -> bool {
+    code_lines(script).any(|line| identifiers(line).any(|word| RECOVERIES.contains(&word)) || line.contains("||"))
 }
 
 /// Whether the path ends as the pattern says. What comes before that may be in a variable.

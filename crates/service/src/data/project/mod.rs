@@ -17,6 +17,8 @@ pub(crate) mod archive;
 pub(crate) mod clashes;
 pub(crate) mod mentions;
 pub(crate) mod originals;
+mod purposes;
+mod scripts;
 mod selection;
 pub(crate) mod sending;
 mod snapshot;

@@ -4,37 +4,13 @@
 //! corrected command must not find them, or a script that skips or resumes work would pass off the old result as new.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
 
 use gleaner_model::{FileRef, Task, code_ending, normalize};
-use gleaner_protocol::ModuleSearch;
 use serde::{Deserialize, Serialize};
 
-use super::mentions;
-
-/// How the words begin by which people call a step that works on an earlier one's results.
-const LATER_PURPOSES: [&str; 19] = [
-    "aggregate",
-    "analy",
-    "collect",
-    "combine",
-    "compare",
-    "eval",
-    "export",
-    "gather",
-    "infer",
-    "merge",
-    "plot",
-    "postprocess",
-    "predict",
-    "report",
-    "score",
-    "summar",
-    "test",
-    "valid",
-    "visuali",
-];
+use super::purposes::Purposes;
+use super::scripts::{Kinship, Scripts};
 
 /// A task's command, as its result remembers it. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,14 +59,10 @@ impl Step {
         }
     }
 
-    /// Those of `LATER_PURPOSES` that begin a word of the program's name, or of its first argument if that is no file or value.
-    fn later_purposes(&self) -> BTreeSet<&'static str> {
-        let name = self.program.rsplit('/').next();
-        let first =
-            self.subcommand.as_ref().or(self.arguments.first().filter(|first| is_flag(first) && !first.contains('=')));
-        let names = name.into_iter().chain(first.map(String::as_str));
-        let words = Vec::from_iter(names.flat_map(|name| name.split(|letter: char| !letter.is_alphabetic())));
-        LATER_PURPOSES.into_iter().filter(|purpose| words.iter().any(|word| word.starts_with(purpose))).collect()
+    /// What the program's name shows, and its first argument if that is no file or value.
+    fn purposes(&self) -> Purposes {
+        let flag = self.arguments.first().filter(|first| is_flag(first) && !first.contains('='));
+        Purposes::of(&self.program, self.subcommand.as_ref().or(flag).map(String::as_str))
     }
 
     /// How many of the arguments give a value, as a flag alone does not.
@@ -134,22 +106,29 @@ pub(super) struct Steps<'a> {
     scripts: Scripts<'a>,
 }
 
-/// The scripts of the project in `base`.
-struct Scripts<'a> {
-    base: &'a Path,
-    /// Those that have been read, by their paths. `None` is a program that is no script here.
-    known: BTreeMap<String, Option<Rc<Script>>>,
-}
-
 #[derive(Default)]
 struct Commands {
     /// The subcommand of each, its parameters, and how many values it has.
     shapes: BTreeSet<(Option<String>, BTreeSet<String>, usize)>,
-    /// Those of `LATER_PURPOSES` that they have.
-    later_purposes: BTreeSet<&'static str>,
+    purposes: Purposes,
     /// Where they name each file or folder that is here, and each glob. An input has no place.
     files: BTreeMap<String, BTreeSet<Option<WordPlace>>>,
     globs: BTreeMap<FileRef, BTreeSet<Option<WordPlace>>>,
+}
+
+/// What new commands are to an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Relation {
+    /// They are surely a new form of it.
+    Correction,
+    /// They run its code with another first word or fewer parameters, as for another model.
+    Alternative,
+    /// They run its code, and it is the later step, as when training begins again after a plot.
+    EarlierStep,
+    /// They run other code, or are plainly a later step.
+    OtherStep,
+    /// They may be a later step, and may as well take its files for their own finished work.
+    Unclear,
 }
 
 /// How a command asks for a file.
@@ -163,19 +142,9 @@ enum Request {
     File,
 }
 
-/// What the text of a script and of its modules shows.
-struct Script {
-    /// The lines of the script itself.
-    lines: BTreeSet<String>,
-    lists_files: bool,
-    is_shell: bool,
-    /// The patterns of the files that each of its modules tests for.
-    modules: BTreeMap<PathBuf, BTreeSet<String>>,
-}
-
 impl<'a> Steps<'a> {
     pub(super) fn new(base: &'a Path) -> Self {
-        Self { programs: BTreeMap::new(), scripts: Scripts { base, known: BTreeMap::new() } }
+        Self { programs: BTreeMap::new(), scripts: Scripts::new(base) }
     }
 
     /// `named` are the files here that the task's command names.
@@ -189,7 +158,7 @@ impl<'a> Steps<'a> {
                 false => commands.files.entry(file.path).or_default().insert(place),
             };
         }
-        commands.later_purposes.extend(step.later_purposes());
+        commands.purposes.extend(step.purposes());
         commands.shapes.insert((step.subcommand.clone(), step.parameters.clone(), step.values()));
     }
 
@@ -199,10 +168,14 @@ impl<'a> Steps<'a> {
         let mut verdicts = vec![Inheritance::Given; paths.len()];
         let Self { programs, scripts } = self;
         for (program, commands) in programs.iter() {
-            let is_correction = *program == earlier.program && commands.correct(earlier);
-            let of_all = match is_correction {
-                true => Inheritance::LeftOut,
-                false => scripts.relation(program, commands, earlier, paths, is_outlived),
+            let relation = commands.relation_to(earlier, program, paths, scripts);
+            let is_correction = relation == Relation::Correction;
+            let of_all = match relation {
+                Relation::OtherStep if !is_outlived => Inheritance::Given,
+                Relation::Unclear => Inheritance::Ambiguous,
+                Relation::OtherStep | Relation::Alternative if scripts.may_gather(program) => Inheritance::Ambiguous,
+                // If a task needs a file after all, it fails, and its failure says how to send that.
+                _ => Inheritance::LeftOut,
             };
             for (path, verdict) in paths.iter().zip(&mut verdicts).filter(|_| of_all != Inheritance::Given) {
                 let own = match commands.request_for(path, earlier) {
@@ -220,63 +193,29 @@ impl<'a> Steps<'a> {
     }
 }
 
-impl Scripts<'_> {
-    /// The verdict for `commands` that are not surely a correction. There is no telling all the ways in which a program
-    /// can skip or resume work, so one that runs the earlier command's code gets its files only if it is plainly a later step.
-    fn relation(
-        &mut self,
-        program: &str,
-        commands: &Commands,
-        earlier: &Step,
-        paths: &[&str],
-        is_outlived: bool,
-    ) -> Inheritance {
-        let script = self.get(program);
-        let has_its_code = program == earlier.program && self.is_own(program)
-            || script.as_ref().is_some_and(|script| self.has_code_of(program, script, &earlier.program, paths));
-        let their_purposes = earlier.later_purposes();
-        let is_later_step = !commands.later_purposes.is_subset(&their_purposes);
-        let is_earlier_step = has_its_code && !is_later_step && commands.later_purposes != their_purposes;
-        // What a compiled program does cannot be read.
-        let may_gather = script.map_or(self.is_own(program), |script| script.lists_files);
-        if !is_outlived && (is_later_step || !has_its_code) {
-            Inheritance::Given
-        } else if may_gather && !is_earlier_step {
-            Inheritance::Ambiguous
-        } else {
-            // If it needs a file after all, it fails, and its failure says how to send that.
-            Inheritance::LeftOut
-        }
-    }
-
-    /// Whether the program is the project's. The subcommands of an installed tool are as good as different programs.
-    fn is_own(&self, program: &str) -> bool {
-        Path::new(program).is_relative() && self.base.join(program).is_file()
-    }
-
-    /// Whether the script of `program` is the `earlier` one, a copy of it or a wrapper round it, or the other way round,
-    /// or whether both load a module that tests for the earlier one's `paths`.
-    fn has_code_of(&mut self, program: &str, script: &Script, earlier: &str, paths: &[&str]) -> bool {
-        let Some(theirs) = self.get(earlier) else {
-            // It may have been renamed.
-            return code_ending(earlier.as_ref()).is_some() && !self.base.join(earlier).exists();
-        };
-        let mut shared = script.modules.iter().filter(|(module, _)| theirs.modules.contains_key(*module));
-        shared.any(|(_, tested)| paths.iter().any(|path| tests_for(tested, path)))
-            || 2 * script.lines.intersection(&theirs.lines).count() > theirs.lines.len()
-            || script.runs(&self.base.join(earlier), paths)
-            || theirs.runs(&self.base.join(program), paths)
-    }
-
-    fn get(&mut self, program: &str) -> Option<Rc<Script>> {
-        if !self.known.contains_key(program) {
-            self.known.insert(program.into(), Script::read(&self.base.join(program)).map(Rc::new));
-        }
-        self.known[program].clone()
-    }
-}
-
 impl Commands {
+    /// How these commands of `program` stand to the `earlier` one, which wrote `paths`. There is no telling all the ways in
+    /// which a program can skip or resume work, so one that runs the earlier command's code has to be plainly a later step.
+    fn relation_to(&self, earlier: &Step, program: &str, paths: &[&str], scripts: &mut Scripts) -> Relation {
+        if program == earlier.program && self.correct(earlier) {
+            return Relation::Correction;
+        }
+        let theirs = earlier.purposes();
+        if self.purposes.is_plainly_later_than(&theirs) {
+            return Relation::OtherStep;
+        }
+        match scripts.kinship(program, &earlier.program, paths) {
+            Kinship::Unrelated => Relation::OtherStep,
+            Kinship::SameCache => Relation::Unclear,
+            Kinship::SameCode if self.purposes.may_be_later_than(&theirs) => match scripts.may_skip(program) {
+                true => Relation::Unclear,
+                false => Relation::OtherStep,
+            },
+            Kinship::SameCode if theirs.may_be_later_than(&self.purposes) => Relation::EarlierStep,
+            Kinship::SameCode => Relation::Alternative,
+        }
+    }
+
     /// Whether one of these commands is surely a new form of that one. A command that has lost a parameter and is shorter
     /// too may gather the earlier one's results.
     fn correct(&self, earlier: &Step) -> bool {
@@ -304,44 +243,6 @@ impl Commands {
         });
         requests.max()
     }
-}
-
-impl Script {
-    fn read(path: &Path) -> Option<Self> {
-        let own = mentions::script_text(path)?;
-        let mut search = ModuleSearch::new(path, &own);
-        let mut lists_files = mentions::lists_files(&own);
-        let mut modules = BTreeMap::new();
-        while let Some(module) = search.take_candidates(1).pop() {
-            if let Some(text) = mentions::script_text(&module) {
-                search.found(&module, String::new(), &text);
-                lists_files |= mentions::lists_files(&text);
-                modules.insert(module, mentions::tested_in(&text));
-            }
-        }
-        Some(Self {
-            lines: own.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect(),
-            lists_files,
-            is_shell: code_ending(path) == Some("sh") || own.lines().next().is_some_and(|first| first.ends_with("sh")),
-            modules,
-        })
-    }
-
-    /// Whether it is a wrapper round the `other` script, which wrote those `paths`. One that is no shell script may import the
-    /// other just for a function or two, which matters only if the other can skip finished work.
-    fn runs(&self, other: &Path, paths: &[&str]) -> bool {
-        self.modules.get(other).is_some_and(|tested| self.is_shell || paths.iter().any(|path| tests_for(tested, path)))
-    }
-}
-
-/// Whether one of the `tested` patterns is for the file, or for a folder above it whose name is worked out. A folder with a
-/// fixed name is mostly tested for in order to make it.
-fn tests_for(tested: &BTreeSet<String>, path: &str) -> bool {
-    let folders = || Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
-    tested.iter().any(|pattern| {
-        mentions::is_meant(pattern, path)
-            || pattern.contains('*') && folders().any(|folder| mentions::is_meant(pattern, folder))
-    })
 }
 
 /// Only the words matter here, so the text's commands run on as one.
@@ -442,6 +343,37 @@ mod tests {
             ("./sim {lr}", "./sim {lr} --run-dir runs", Ambiguous),
         ] {
             assert_eq!(verdict(&scripts, then, now), expected, "{then} | {now}");
+        }
+    }
+
+    #[test]
+    fn a_word_that_may_name_a_model_or_a_part_of_the_data_is_a_later_step_only_for_a_script_that_cannot_skip() {
+        let catching = "try:\n    load(name)\nexcept OSError:\n    fit()";
+        let scripts =
+            [("skips.py", SKIPPING), ("catches.py", catching), ("plain.py", "load(name)"), ("sim", "\x7fELF")];
+        for (program, word, expected) in [
+            ("skips.py", "valid", Ambiguous),
+            ("skips.py", "test", Ambiguous),
+            ("catches.py", "merge", Ambiguous),
+            ("./sim", "score", Ambiguous),
+            ("plain.py", "test", Given),
+            ("plain.py", "testnet", LeftOut),
+            ("skips.py", "evalnet", LeftOut),
+            ("skips.py", "plot-curves", Given),
+            ("skips.py", "Evaluate", Given),
+        ] {
+            let (then, now) = (format!("{program} train {{lr}}"), format!("{program} {word} {{lr}}"));
+            assert_eq!(verdict(&scripts, &then, &now), expected, "{now}");
+        }
+    }
+
+    #[test]
+    fn two_scripts_that_both_test_for_the_files_have_to_be_told() {
+        let other = "from pathlib import Path\nif not Path(f'runs/{rate}').is_file():\n    grow()";
+        let scripts =
+            [("cnn.py", SKIPPING), ("forest.py", other), ("plot.py", other), ("use.py", "open(f'runs/{lr}')")];
+        for (now, expected) in [("forest.py", Ambiguous), ("plot.py", Given), ("use.py", Given)] {
+            assert_eq!(verdict(&scripts, "python cnn.py {lr}", &format!("python {now} {{lr}}")), expected, "{now}");
         }
     }
 
