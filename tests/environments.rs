@@ -175,6 +175,20 @@ fn hosts_use_the_index_that_their_pip_has_and_versions_that_differ_are_named() {
 }
 
 #[test]
+fn a_project_gets_the_versions_in_its_poetry_lock() {
+    let lab = project();
+    let index = format!("[tool.uv]\nno-index = true\nfind-links = ['{}/wheels']\n", lab.folder.display());
+    lab.write("pyproject.toml", &format!("[project]\nname = 'p'\nversion = '1'\ndependencies = ['answer']\n{index}"));
+    let setup = with_uv();
+    let flags = ["--hosts", "local", "--setup", &setup, "--environment", "pyproject.toml", "--stdout", "got"];
+    for version in [1, 2] {
+        lab.write("poetry.lock", &format!("[[package]]\nname = 'answer'\nversion = '{version}'\n"));
+        run(&lab, &[&flags[..], &["--rerun-changed", "--", "answer"]].concat()).exits(0);
+        assert_eq!(lab.read("got"), format!("{version}\n"));
+    }
+}
+
+#[test]
 fn a_fault_in_the_file_stops_the_sweep_before_any_host_is_used() {
     let lab = Lab::new();
     lab.write("requirements.txt", "six\n-r gone.txt\n");

@@ -4,6 +4,7 @@
 //! files a local package is built from. Whatever else those files say is left to `uv` and `micromamba`.
 
 mod conda;
+mod locks;
 mod package;
 mod pyproject;
 mod requirements;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use gleaner_model::normalize;
 use toml::{Table, Value};
 
+use super::locks::{self, LockedVersions};
 use super::requirements::LocalRequirement;
-use super::{RecipeReader, package, sources_in};
+use super::{RecipeFile, RecipeReader, package, sources_in};
 use crate::{Position, Problem};
 
 pub(super) const FILE_NAME: &str = "pyproject.toml";
@@ -32,16 +33,8 @@ pub(super) struct Pyproject {
 
 impl Pyproject {
     pub(super) fn read(reader: &RecipeReader, path: &Path) -> Result<Self, Problem> {
-        let text = reader.text(path)?;
-        let root = text.parse::<Table>().map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-            let position = Position::of_line(&reader.name(path), line as u32);
-            position
-                .problem(format!("this is not TOML: {}", error.message()))
-                .suggest("check the quotes and the brackets")
-        })?;
-        Ok(Self { path: path.into(), text, root: Value::Table(root) })
+        let (text, root) = read_toml(reader, path)?;
+        Ok(Self { path: path.into(), text, root })
     }
 
     fn folder(&self) -> &Path {
@@ -158,14 +151,13 @@ pub(super) fn read_project(reader: &mut RecipeReader, path: &Path) -> Result<(),
     } else {
         add_project(reader, &project)?;
     }
-    add_lock_file(reader, folder);
     // A project further up that cannot be read is none of this one's business.
     let outer = folder.ancestors().skip(1).find_map(|it| Pyproject::read(reader, &it.join(FILE_NAME)).ok());
     if let Some(root) = outer.filter(|root| root.members().iter().any(|member| member == folder)) {
         add_project(reader, &root)?;
-        add_lock_file(reader, root.folder());
+        add_lock_file(reader, &root)?;
     }
-    Ok(())
+    add_lock_file(reader, &project)
 }
 
 fn add_project(reader: &mut RecipeReader, project: &Pyproject) -> Result<(), Problem> {
@@ -176,15 +168,44 @@ fn add_project(reader: &mut RecipeReader, project: &Pyproject) -> Result<(), Pro
     project.add_local_sources(reader)
 }
 
-fn add_lock_file(reader: &mut RecipeReader, folder: &Path) {
+fn add_lock_file(reader: &mut RecipeReader, project: &Pyproject) -> Result<(), Problem> {
+    let folder = project.folder();
     reader.add_uv_settings(folder);
-    let lock = folder.join("uv.lock");
+    let own_lock = folder.join("uv.lock");
+    reader.add_file(&own_lock);
+    let mut other_locks = locks::FILE_NAMES.into_iter().map(|name| folder.join(name));
+    let Some(lock) = other_locks.find(|lock| lock.is_file() && !own_lock.exists()) else { return Ok(()) };
     reader.add_file(&lock);
-    for other in ["poetry.lock", "pdm.lock"].map(|name| folder.join(name)) {
-        if other.exists() && !lock.exists() {
-            let problem =
-                Position::whole(&reader.name(&other)).problem("its versions are not used, as uv cannot read it");
-            reader.recipe.warnings.push(problem.suggest("export it as a requirements.txt, and give that"));
+    let LockedVersions { constraints, unpinned } = LockedVersions::of(&read_toml(reader, &lock)?.1);
+    let position = Position::whole(&reader.name(&lock));
+    let advice = "export it as a requirements.txt, and give that";
+    if !unpinned.is_empty() {
+        let problem = position.problem(format!("uv cannot be held to what it says of {}", unpinned.join(", ")));
+        reader.recipe.warnings.push(problem.suggest(advice));
+    }
+    let name = reader.name(&project.path);
+    if let Some(RecipeFile::Text(text)) = reader.recipe.files.get_mut(&name) {
+        let setting = format!("[tool.uv]\nconstraint-dependencies = {}\n", serde_json::json!(constraints));
+        *text = match text.split_inclusive('\n').find(|line| line.trim() == "[tool.uv]") {
+            Some(header) => text.replacen(header, &setting, 1),
+            None => format!("{text}\n{setting}"),
+        };
+        if text.parse::<Table>().is_err() {
+            let problem = position.problem(format!("its versions clash with the settings for uv in {name}"));
+            return Err(problem.suggest(format!("run `uv lock`, or {advice}")));
         }
     }
+    Ok(())
+}
+
+/// A file's text and its table.
+fn read_toml(reader: &RecipeReader, path: &Path) -> Result<(String, Value), Problem> {
+    let text = reader.text(path)?;
+    let root = text.parse::<Table>().map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        let position = Position::of_line(&reader.name(path), line as u32);
+        position.problem(format!("this is not TOML: {}", error.message())).suggest("check the quotes and the brackets")
+    })?;
+    Ok((text, Value::Table(root)))
 }

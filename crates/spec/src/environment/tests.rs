@@ -164,3 +164,28 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_versions_in_another_tools_lock_become_constraints() {
+    let lock = r#"package = [
+        { name = "a", version = "1.0", markers = "os_name == 'nt'" },
+        { name = "b", version = "1", markers = { main = "python_version < '3.10'" } },
+        { name = "b", version = "2", marker = "python_version >= '3.10'" },
+        { name = "c", version = "3" }, { name = "c", version = "3", extras = ["gpu"] },
+        { name = "d", version = "1", source = { type = "git" } },
+        { name = "e", version = "1", source = { type = "directory" } },
+        { name = "f", version = "1" }, { name = "f", version = "2" },
+    ]"#;
+    let expected = ["a==1.0", "b==1 ; python_version < '3.10'", "b==2 ; python_version >= '3.10'", "c==3"];
+    for settings in ["", "[tool.uv]\nno-index = true\n", "[tool.uv.pip]\nno-index = true"] {
+        let project = format!("[project]\nname = 'p'\n{settings}");
+        let files = [("pyproject.toml", &*project), ("poetry.lock", lock)];
+        let table: toml::Table = sent(&files).parse().unwrap();
+        assert_eq!(table["tool"]["uv"]["constraint-dependencies"], expected.to_vec().into());
+        assert_eq!(names(&files), "poetry.lock pyproject.toml");
+        assert!(read(&files).unwrap().warnings[0].message.contains("of d, f"));
+    }
+    let own = "[project]\nname = 'p'\n[tool.uv]\nconstraint-dependencies = []\n";
+    assert!(read(&[("pyproject.toml", own), ("pdm.lock", lock)]).unwrap_err().message.contains("clash"));
+    assert_eq!(sent(&[("pyproject.toml", own), ("pdm.lock", lock), ("uv.lock", "")]), own);
+}
