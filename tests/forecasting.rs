@@ -92,6 +92,25 @@ fn it_is_for_the_live_sweep_joins_that_as_a_run_would_and_counts_it_beside_other
 }
 
 #[test]
+fn a_rival_whose_length_is_unknown_is_not_taken_to_last_for_ever_and_the_forecast_says_so() {
+    let lab = lab_with_host();
+    lab.run(&["submit", "--name", "unknown", "s.xml", "--param", "x=1..2", "--shell", UNTIL_GO]).exits(0);
+    await_status(&lab, "unknown", |status| status["running"] == 2);
+    // It takes ten hours alone, and would take twenty with half of the host.
+    let own = ["s.xml", "--param", "y=1..20", "--cost", "1h", "--deadline", "15h", "--", "true"];
+    let check = |forecast: &Value| {
+        assert_takes(forecast, 36_000.0, 42_000.0);
+        assert!(number(&forecast["seconds"]["p90"]) > 1.02 * number(&forecast["seconds"]["p10"]), "{forecast}");
+        assert!(number(&forecast["deadline_probability"]) > 0.8, "{forecast}");
+        assert!(text(&forecast["basis"]).contains("the length of unknown is not known yet"), "{forecast}");
+        assert_eq!(forecast["caveat"], "it shares hosts with a sweep whose length is not known yet");
+    };
+    check(&forecast(&lab, &own));
+    lab.run(&[&["submit", "--name", "own"], &own[..]].concat()).exits(0);
+    check(&await_status(&lab, "own", |status| !status["forecast"].is_null())["forecast"]);
+}
+
+#[test]
 fn the_rest_of_a_pilot_is_forecast_beside_the_live_sweeps() {
     let lab = lab_with_host();
     lab.run(&["run", "--name", "trial", "--pilot", "2", "s.xml", "--param", "y=1..40", "--", "true"]).exits(0);

@@ -3,7 +3,7 @@
 //! Start with [`Costs`]. Each program has a `profile` of its observed tasks, which `past_runs` seeds from earlier
 //! sweeps. The `sampler` fits the logarithm of cost to the `features` of the tasks, and gives the `posterior`: many
 //! models, of which each future of a forecast takes one. Their `summary` gives plans a `law` for each task, and `model`
-//! puts both in terms of hosts and seconds.
+//! puts both in terms of hosts and seconds. `unfinished` guesses at tasks that have no scale yet.
 
 mod features;
 mod law;
@@ -13,6 +13,7 @@ mod posterior;
 mod profile;
 mod sampler;
 mod summary;
+mod unfinished;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use model::CostModel;
 pub use past_runs::{PastRun, RunOutcome};
 use profile::{Observation, Profile};
 use rand::{RngExt, SeedableRng};
+pub use unfinished::UnfinishedTasks;
 
 use crate::{Capacity, Lognormal, Random};
 

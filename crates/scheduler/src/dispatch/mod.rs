@@ -18,7 +18,7 @@ mod cluster;
 mod decide;
 mod events;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use attempts::Collected;
 pub(crate) use cluster::MOST_UNCOLLECTED;
@@ -31,14 +31,14 @@ pub use decide::projection::{Newcomer, NewcomerHost};
 use decide::{preemption, projection};
 pub use events::StoredAssignment;
 use gleaner_model::{
-    AttemptEnd, AttemptId, EndReason, GpuAllocator, GpuSet, HostId, Instruction, MatchTable, Resource, Seconds,
-    SweepId, TaskId, Urgency,
+    AttemptEnd, AttemptId, EndReason, GpuAllocator, GpuSet, HostId, Instruction, MatchTable, ProgramId, Resource,
+    ResourceUsage, Seconds, SweepId, TaskId, Urgency,
 };
 use gleaner_predict::Pool;
 
 use crate::engine::Engine;
 use crate::fairshare::{FairShare, Projection, SharedCpus, SlotDemand};
-use crate::forecast::{Overheads, RunningForecast};
+use crate::forecast::{Overheads, RunningForecast, guess_demand};
 use crate::leases::HeldTask;
 use crate::tasks::{TaskSnapshot, TaskStates};
 
@@ -449,6 +449,16 @@ impl Dispatcher {
             overheads: Overheads { held: self.held_tasks(sweep, now), ..Overheads::default() },
             now,
         })
+    }
+
+    /// The demand of a sweep of which no forecast has been made yet. `usage_so_far` is as in [`Overheads`].
+    pub fn guess_demand(
+        &self,
+        sweep: SweepId,
+        usage_so_far: &BTreeMap<ProgramId, ResourceUsage>,
+        now: Seconds,
+    ) -> Option<SlotDemand> {
+        Some(guess_demand(self.cluster.sweeps.get(&sweep)?.engine(), usage_so_far, now))
     }
 
     /// The sweep's tasks that wait for the leases of workers which a try to connect has not reached.

@@ -12,7 +12,8 @@ mod shares;
 
 pub use backfill::{AvailableSlots, BackfillJob, BackfillReservation};
 pub use policy::{Preemption, Quota, Reservation, SharePolicy};
-pub use projection::{Contender, HostShare, Pace, Projection, SharedCpus, SlotDemand};
+pub(crate) use projection::FUTURES;
+pub use projection::{Contender, DemandFuture, HostShare, Pace, Paces, Projection, SharedCpus, SlotDemand};
 pub use shares::{FairShare, QueuePosition, RISE_EVERY, UsageAccount, decayed};
 
 #[cfg(test)]

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Seconds, SweepId};
+use gleaner_model::{Probability, Seconds, SweepId};
+use gleaner_predict::{Distribution, Random};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
 
 use super::FairShare;
 
@@ -15,15 +18,51 @@ const LEAST_STEP: Seconds = Seconds::HOUR;
 const EPSILON: f64 = 1e-9;
 /// A share of a CPU is found by halving the range of its logarithm so many times.
 const HALVINGS: usize = 24;
+/// Sweeps are projected under so many futures of their demands. The number is odd, so that one is the median.
+pub(crate) const FUTURES: usize = 31;
+/// Under each of them, so many quantiles stand for a sweep's own time.
+const QUANTILES: usize = 100;
+/// A guess at another sweep's demand matters if it can make this one take this many times as long.
+const NOTABLE_DELAY: f64 = 1.1;
 
 /// What a sweep would take with its hosts to itself.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct SlotDemand {
-    pub time: Seconds,
+    /// Equally likely futures, by rising time. There is at least one.
+    pub futures: Vec<DemandFuture>,
     /// The slots that it would hold, on average over that time.
     pub slots: f64,
     /// The share of that time in which its tasks would want a CPU, on idle hosts.
     pub computing: f64,
+    /// Whether the sweep has no forecast for this to come from.
+    pub is_guess: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DemandFuture {
+    /// How long the sweep would take.
+    pub time: Seconds,
+    /// How long its running tasks would keep their slots, if that cannot be predicted from their costs.
+    pub turnover: Option<Seconds>,
+}
+
+impl SlotDemand {
+    /// The future of that rank among [`FUTURES`].
+    fn future(&self, rank: usize) -> DemandFuture {
+        self.futures[rank * self.futures.len() / FUTURES]
+    }
+
+    pub fn median_time(&self) -> Seconds {
+        self.future(FUTURES / 2).time
+    }
+
+    /// What is left once the sweep has done what it would do alone in that time.
+    pub fn after(mut self, worked_off: Seconds) -> Self {
+        for future in &mut self.futures {
+            future.time = (future.time - worked_off).max(Seconds::ZERO);
+        }
+        self
+    }
 }
 
 /// A sweep's hold on one machine.
@@ -42,8 +81,10 @@ pub struct HostShare {
 /// A sweep that competes for slots.
 #[derive(Clone, Debug)]
 pub struct Contender {
-    /// What the sweep still needs. Without that, it is taken to compute in all its slots for ever.
+    /// What the sweep still needs. Without that, it is taken to want all its slots for as long as it is projected.
     pub demand: Option<SlotDemand>,
+    /// The sweep whose end it waits for, as that has some of its tasks.
+    pub behind: Option<SweepId>,
     /// How long the sweep's running tasks should keep their slots.
     pub turnover: Seconds,
     /// The sweep's machines, with those that are least sought after first.
@@ -121,22 +162,85 @@ impl Pace {
     }
 
     /// The pace of a sweep that begins that much later.
-    pub fn after(&self, delay: Seconds) -> Self {
+    fn after(&self, delay: Seconds) -> Self {
         let first = self.0.partition_point(|&(from, _)| from <= delay).saturating_sub(1);
         Self(self.0[first..].iter().map(|&(from, pace)| ((from - delay).max(Seconds::ZERO), pace)).collect())
+    }
+}
+
+/// A sweep's equally likely paces, which differ by when the others end.
+#[derive(Clone, Debug)]
+pub struct Paces(Vec<Pace>);
+
+impl Paces {
+    /// The distribution of the end of a sweep that begins after `delay`, from that of its time alone.
+    pub fn stretch(&self, alone: &Distribution, delay: Seconds) -> Distribution {
+        let paces = Vec::from_iter(self.0.iter().map(|pace| pace.after(delay)));
+        if let [only] = &paces[..] {
+            return alone.stretched(|time| only.delay(time));
+        }
+        let count = paces.len() * QUANTILES;
+        let end = |(rank, pace): (usize, &Pace)| {
+            pace.delay(alone.quantile(Probability::new((rank as f64 + 0.5) / count as f64)))
+        };
+        Distribution::of_samples((0..count).zip(paces.iter().cycle()).map(end).collect())
     }
 }
 
 impl Contender {
     fn wanted(&self) -> f64 {
         let all = self.hosts.iter().map(|host| f64::from(host.slots)).sum();
-        self.demand.map_or(all, |demand| demand.slots.min(all))
+        self.demand.as_ref().map_or(all, |demand| demand.slots.min(all))
     }
 }
 
 impl Projection {
-    /// The sweep's pace from now on. `None` if it has to wait for a sweep whose end is unknown.
-    pub fn pace(mut self, sweep: SweepId) -> Option<Pace> {
+    /// The sweep's pace from now on, if each of the others takes its median time. `None` if it has to wait for a sweep
+    /// whose end is unknown.
+    pub fn pace(&self, sweep: SweepId) -> Option<Pace> {
+        self.clone().pace_in(sweep, |_, _| FUTURES / 2)
+    }
+
+    /// The same under all futures of the others, which are paired at random.
+    pub fn paces(&self, sweep: SweepId, seed: u64) -> Option<Paces> {
+        let is_certain = |demand: &SlotDemand| demand.futures.first() == demand.futures.last();
+        if self.demands_beside(sweep).all(is_certain) {
+            return Some(Paces(vec![self.pace(sweep)?]));
+        }
+        let random = &mut Random::seed_from_u64(seed);
+        let ranks = BTreeMap::from_iter(self.contenders.keys().map(|&id| {
+            let mut ranks = Vec::from_iter(0..FUTURES);
+            ranks.shuffle(random);
+            (id, ranks)
+        }));
+        let pace = |future: usize| self.clone().pace_in(sweep, |id, _| ranks[&id][future]);
+        (0..FUTURES).map(pace).collect::<Option<_>>().map(Paces)
+    }
+
+    /// Whether the end of a sweep that would take so long alone depends on demands that are only guessed.
+    pub fn rests_on_guess(&self, sweep: SweepId, alone: Seconds) -> bool {
+        let end = |rank| {
+            let pace = self.clone().pace_in(sweep, |_, demand| if demand.is_guess { rank } else { FUTURES / 2 });
+            pace.map(|pace| pace.delay(alone))
+        };
+        self.demands_beside(sweep).any(|demand| demand.is_guess)
+            && end(FUTURES - 1) > end(0).map(|soonest| soonest * NOTABLE_DELAY)
+    }
+
+    fn demands_beside(&self, sweep: SweepId) -> impl Iterator<Item = &SlotDemand> {
+        self.contenders.iter().filter(move |&(&id, _)| id != sweep).filter_map(|(_, other)| other.demand.as_ref())
+    }
+
+    /// The sweep's pace if each of the others has the future of that `rank`.
+    fn pace_in(mut self, sweep: SweepId, rank: impl Fn(SweepId, &SlotDemand) -> usize) -> Option<Pace> {
+        // The sweep itself never ends here, as it may take far longer than is expected.
+        let mut times_left = BTreeMap::new();
+        for (&id, other) in self.contenders.iter_mut().filter(|(id, _)| **id != sweep) {
+            if let Some(future) = other.demand.as_ref().map(|demand| demand.future(rank(id, demand))) {
+                other.turnover = future.turnover.unwrap_or(other.turnover);
+                times_left.insert(id, future.time);
+            }
+        }
         let mut time = Seconds::ZERO;
         let mut paces = Vec::new();
         for _ in 0..MOST_STEPS {
@@ -147,29 +251,21 @@ impl Projection {
                 (held(id) - lost.get(&id).unwrap_or(&0.0)) / contender.wanted().max(EPSILON)
             };
             paces.push((time, pace(sweep, self.contenders.get(&sweep)?)));
-            // The sweep itself never ends here, as it may take far longer than is expected.
-            let others = self.contenders.iter().filter(|&(&id, other)| id != sweep && pace(id, other) > 0.0);
-            let ends = others.filter_map(|(&id, other)| Some(time + other.demand?.time * pace(id, other).recip()));
+            let moving = self.contenders.iter().filter(|&(&id, other)| pace(id, other) > 0.0);
+            let ends = moving.filter_map(|(&id, other)| Some(time + *times_left.get(&id)? * pace(id, other).recip()));
             let Some(next) = ends.chain(self.changes().filter(|&change| change > time)).min() else { break };
             let next = next.min(time + (time * STEP_SHARE).max(LEAST_STEP));
             self.contenders.retain(|&id, other| {
                 let made = (next - time) * pace(id, other);
-                let demand = other.demand.as_mut().filter(|_| id != sweep);
-                demand.is_none_or(|demand| {
-                    demand.time -= made;
-                    demand.time.0 > EPSILON * (1.0 + next.0)
+                times_left.get_mut(&id).is_none_or(|left| {
+                    *left -= made;
+                    left.0 > EPSILON * (1.0 + next.0)
                 })
             });
             time = next;
             self.shares.advance(self.now + time);
         }
         paces.last().is_some_and(|&(_, pace)| pace > 0.0).then_some(Pace(paces))
-    }
-
-    /// The same for a sweep whose own demand has just been forecast.
-    pub fn pace_with(mut self, sweep: SweepId, demand: Option<SlotDemand>) -> Option<Pace> {
-        self.contenders.get_mut(&sweep)?.demand = demand;
-        self.pace(sweep)
     }
 
     /// The times at which a reservation begins or ends, or running tasks give up their slots.
@@ -187,7 +283,7 @@ impl Projection {
             let held = |id| cpus.hosts.iter().filter_map(|&machine| holdings.get(&(id, machine))).sum::<f64>();
             let busy = |id, contender: &Contender| BusySlots {
                 slots: held(id),
-                computing: contender.demand.map_or(1.0, |demand| demand.computing),
+                computing: contender.demand.as_ref().map_or(1.0, |demand| demand.computing),
             };
             let among_all = cpus.each(&Vec::from_iter(self.contenders.iter().map(|(&id, other)| busy(id, other))));
             for (&id, contender) in self.contenders.iter().filter(|&(&id, _)| held(id) > 0.0) {
@@ -205,8 +301,9 @@ impl Projection {
     fn allocate(&mut self, time: Seconds) -> Holdings {
         self.shares.reset();
         let is_open = |host: &&HostShare| host.barred.iter().all(|&(from, until)| !(from..until).contains(&time));
+        let waits = |contender: &Contender| contender.behind.is_some_and(|other| self.contenders.contains_key(&other));
         let claim = |contender: &Contender, slots: fn(&HostShare) -> u32| Claim {
-            wanted: contender.wanted(),
+            wanted: if waits(contender) { 0.0 } else { contender.wanted() },
             taken: Vec::new(),
             machines: contender
                 .hosts

@@ -1,8 +1,8 @@
 use gleaner_model::{Seconds, SweepId};
 
 use super::{
-    BackfillJob, BackfillReservation, Contender, FairShare, HostShare, Projection, Quota, SharePolicy, SharedCpus,
-    SlotDemand,
+    BackfillJob, BackfillReservation, Contender, DemandFuture, FairShare, HostShare, Projection, Quota, SharePolicy,
+    SharedCpus, SlotDemand,
 };
 
 const SWEEPS: [SweepId; 2] = [SweepId(0), SweepId(1)];
@@ -92,7 +92,13 @@ fn predictions_are_trusted_until_jobs_that_passed_have_held_up_the_first_for_a_w
 /// slots, on which it would take so many hours alone. Its tasks compute for that share of their time.
 fn ends_on_one_machine(spare: f64, sweeps: [(u32, f64); 2], computing: [f64; 2]) -> [f64; 2] {
     let contenders = sweeps.into_iter().enumerate().map(|(machine, (slots, hours))| Contender {
-        demand: Some(SlotDemand { time: Seconds::HOUR * hours, slots: slots.into(), computing: computing[machine] }),
+        demand: Some(SlotDemand {
+            futures: vec![DemandFuture { time: Seconds::HOUR * hours, turnover: None }],
+            slots: slots.into(),
+            computing: computing[machine],
+            is_guess: false,
+        }),
+        behind: None,
         turnover: Seconds::ZERO,
         hosts: vec![HostShare { machine, slots, held: 0, barred: Vec::new() }],
     });
@@ -103,7 +109,7 @@ fn ends_on_one_machine(spare: f64, sweeps: [(u32, f64); 2], computing: [f64; 2])
         shared_cpus: vec![SharedCpus { hosts: vec![0, 1], spare }],
         contenders: SWEEPS.into_iter().zip(contenders).collect(),
     };
-    let end = |index: usize| projection.clone().pace(SWEEPS[index]).unwrap().delay(Seconds::HOUR * sweeps[index].1);
+    let end = |index: usize| projection.pace(SWEEPS[index]).unwrap().delay(Seconds::HOUR * sweeps[index].1);
     [0, 1].map(|index| (end(index) / Seconds::HOUR * 100.0).round() / 100.0)
 }
 

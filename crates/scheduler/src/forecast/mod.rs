@@ -2,10 +2,11 @@
 //!
 //! Start with [`forecast`]. It takes the exact `formula` where there is one. Otherwise it samples: by replaying the
 //! engine in virtual time, or as a `fluid` where tasks are too many for that. `failures` and `traffic` allow
-//! for what a run has shown, and `sharing` for other sweeps.
+//! for what a run has shown, and `sharing` for other sweeps, each of which has a `demand`.
 //! `what_if` and `trial` forecast and simulate sweeps that have not begun, and `backtest` scores the load predictors.
 
 pub mod backtest;
+mod demand;
 mod failures;
 mod fluid;
 mod formula;
@@ -18,6 +19,7 @@ pub mod what_if;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+pub(crate) use demand::guess_demand;
 use failures::FailureModel;
 pub use failures::{AttemptTally, FailureOutlook, ObservedFailures};
 use fluid::Fluid;
@@ -30,7 +32,7 @@ pub use traffic::Traffic;
 use traffic::TrafficModel;
 
 use crate::engine::Engine;
-use crate::fairshare::Pace;
+use crate::fairshare::Paces;
 use crate::leases::HeldTask;
 use crate::simulate::{Beliefs, Truth, World};
 
@@ -71,7 +73,9 @@ pub struct Forecast {
     /// About how much is sent and fetched in the time that is counted for transfers.
     pub moved: Bytes,
     /// What other sweeps leave of the hosts, if they slow this one.
-    pub pace: Option<Pace>,
+    pub paces: Option<Paces>,
+    /// Whether the end depends on another sweep that has no forecast, and whose length is guessed.
+    pub rests_on_guess: bool,
 }
 
 /// What takes time besides the tasks' costs, and is not known to an engine.
@@ -82,7 +86,7 @@ pub struct Overheads {
     /// What a running task has had on average, for each program of which none has finished.
     pub usage_so_far: BTreeMap<ProgramId, ResourceUsage>,
     /// What other sweeps leave of the hosts, if that has been worked out already.
-    pub pace: Option<Pace>,
+    pub paces: Option<Paces>,
     /// The tasks that wait for hosts which are out of reach.
     pub held: Vec<HeldTask>,
 }
@@ -144,9 +148,20 @@ pub fn forecast_from(
     now: Seconds,
     options: ForecastOptions,
 ) -> Result<Forecast, NoForecast> {
+    refit_and_forecast(&mut engine, load_forecasts, overheads, now, options)
+}
+
+fn refit_and_forecast(
+    engine: &mut Cow<Engine>,
+    load_forecasts: &PoolForecast,
+    overheads: &Overheads,
+    now: Seconds,
+    options: ForecastOptions,
+) -> Result<Forecast, NoForecast> {
     if engine.contending().next().is_some() {
         engine.to_mut().refit_running(&overheads.usage_so_far, now);
     }
+    let engine: &Engine = engine;
     let input = engine.planning_input();
     let needs = || engine.unfinished().map(|task| &input.workload.demand(task).needs);
     if let unknown @ 1.. = needs().filter(|needs| input.costs.source(needs).is_none()).count() {
@@ -165,17 +180,17 @@ pub fn forecast_from(
     let running = engine.contending().filter(|attempt| !attempt.has_exited).count();
 
     let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
-    let failures = FailureModel::of(&engine, &overheads.failures, has_timeouts, now);
+    let failures = FailureModel::of(engine, &overheads.failures, has_timeouts, now);
     let held = &overheads.held;
-    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && !failures.takes_time() && held.is_empty());
+    let exact = formula::exact(engine).filter(|_| beliefs.are_exact() && !failures.takes_time() && held.is_empty());
     let (MethodResult { mut distribution, method, mut moved }, load_alone) = match exact {
         Some(distribution) => (MethodResult { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
-            let estimate = sampled(&engine, load_forecasts, beliefs.clone(), &failures, held, now, options);
+            let estimate = sampled(engine, load_forecasts, beliefs.clone(), &failures, held, now, options);
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
             let smaller = ForecastOptions { effort: options.effort / 4, ..options };
             let load_alone = (!beliefs.are_exact()).then(|| {
-                sampled(&engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller).distribution
+                sampled(engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller).distribution
             });
             (estimate, load_alone)
         }
@@ -184,12 +199,12 @@ pub fn forecast_from(
     let cost_share = (whole > 1e-12).then(|| load_alone.map_or(0.0, |load| (1.0 - variance(&load) / whole).max(0.0)));
     let loads =
         input.pool.usable().filter(|(host, _)| !engine.is_spared(*host)).map(|(_, host)| host.evidence).collect();
-    if let Some(traffic) = TrafficModel::of(&engine, &overheads.traffic) {
+    if let Some(traffic) = TrafficModel::of(engine, &overheads.traffic) {
         distribution = distribution.stretched(|time| traffic.delay(time));
         moved = [moved, traffic.moved()].into_iter().sum();
     }
-    if let Some(pace) = overheads.pace.as_ref().map(|pace| pace.after(options.delay)) {
-        distribution = distribution.stretched(|time| pace.delay(time));
+    if let Some(paces) = &overheads.paces {
+        distribution = paces.stretch(&distribution, options.delay);
     }
     let failures = failures.outlook(options.seed);
     Ok(Forecast {
@@ -201,7 +216,8 @@ pub fn forecast_from(
         cost_share,
         failures,
         moved,
-        pace: overheads.pace.clone(),
+        paces: overheads.paces.clone(),
+        rests_on_guess: false,
     })
 }
 

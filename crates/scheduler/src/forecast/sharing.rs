@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use gleaner_model::{AttemptId, HostId, Plan, Probability, Seconds, SweepId, TaskId};
 use gleaner_predict::PoolForecast;
 
-use super::{Forecast, ForecastOptions, NoForecast, Overheads, forecast_from};
+use super::demand::{forecast_demand, guess_demand, share_computing, slot_time};
+use super::{Forecast, ForecastOptions, NoForecast, Overheads, refit_and_forecast};
 use crate::engine::Engine;
 use crate::fairshare::{Projection, SlotDemand};
-use crate::policies::{PlanningInput, TooManyHosts};
+use crate::policies::TooManyHosts;
 
 /// A sweep with its hosts to itself, and the other sweeps that keep it from having them.
 #[derive(Clone)]
@@ -35,7 +36,7 @@ impl RunningForecast {
     /// The plan of what is left. Its bars are stretched by the sweep's pace, as if each task had a part of its slots.
     pub fn plan(&self) -> Result<Plan, TooManyHosts> {
         let mut plan = self.engine.plan_ahead(self.now)?;
-        if let Some(pace) = self.projection.clone().and_then(|projection| projection.pace(self.sweep)) {
+        if let Some(pace) = self.projection.as_ref().and_then(|projection| projection.pace(self.sweep)) {
             let bars = plan.bars.iter_mut().chain(&mut plan.duplicates).flat_map(|bar| [&mut bar.start, &mut bar.end]);
             let shipments = plan.transfers.iter_mut().flat_map(|it| [&mut it.start, &mut it.end, &mut it.arrival]);
             for time in bars.chain(shipments) {
@@ -50,53 +51,26 @@ impl RunningForecast {
         self,
         load_forecasts: &PoolForecast,
         options: ForecastOptions,
-    ) -> (Result<Forecast, NoForecast>, Option<SlotDemand>) {
+    ) -> (Result<Forecast, NoForecast>, SlotDemand) {
         let Self { sweep, mut engine, projection, overheads, now } = self;
         engine.note_usage_so_far(&overheads.usage_so_far);
         let computing = share_computing(&engine);
-        let slot_time = slot_time(&engine, now);
-        let alone = match forecast_from(Cow::Owned(engine), load_forecasts, &overheads, now, options) {
+        let slot_time = slot_time(&engine, engine.unfinished(), now);
+        let mut engine = Cow::Owned(engine);
+        let alone = match refit_and_forecast(&mut engine, load_forecasts, &overheads, now, options) {
             Ok(alone) => alone,
-            unknown => return (unknown, None),
+            unknown => return (unknown, guess_demand(&engine, &overheads.usage_so_far, now)),
         };
-        let time = alone.distribution.quantile(Probability::P50).max(Seconds(1e-3));
-        let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0), computing });
-        let Some(projection) = projection else { return (Ok(alone), demand) };
-        let Some(pace) = projection.pace_with(sweep, demand) else { return (Err(NoForecast::Turn), demand) };
-        let distribution = alone.distribution.stretched(|time| pace.delay(time));
-        (Ok(Forecast { distribution, pace: Some(pace), ..alone }), demand)
+        let demand = forecast_demand(&alone.distribution, slot_time, computing);
+        let Some(mut projection) = projection else { return (Ok(alone), demand) };
+        projection.contenders.entry(sweep).and_modify(|own| own.demand = Some(demand.clone()));
+        let Some(paces) = projection.paces(sweep, options.seed) else { return (Err(NoForecast::Turn), demand) };
+        let among_others = Forecast {
+            distribution: paces.stretch(&alone.distribution, Seconds::ZERO),
+            rests_on_guess: projection.rests_on_guess(sweep, alone.distribution.quantile(Probability::P50)),
+            paces: Some(paces),
+            ..alone
+        };
+        (Ok(among_others), demand)
     }
-}
-
-/// The share of the open tasks' work for which they need a CPU.
-fn share_computing(engine: &Engine) -> f64 {
-    let PlanningInput { workload, pool, costs, .. } = engine.planning_input();
-    let Some((_, largest)) = pool.usable().max_by_key(|(_, capacity)| capacity.slots) else { return 1.0 };
-    let mut whole = 1e-9;
-    let mut waiting = 0.0;
-    for demand in engine.unfinished().map(|task| workload.demand(task)) {
-        let work = costs.work(demand).0;
-        whole += work;
-        waiting += work * costs.waiting(&demand.needs, largest);
-    }
-    (1.0 - waiting / whole).max(0.0)
-}
-
-/// The slot-seconds that the sweep's tasks have yet to take, on a slot of mean speed.
-fn slot_time(engine: &Engine, now: Seconds) -> Seconds {
-    let pool = engine.planning_input().pool;
-    let horizon = engine.horizon();
-    let hosts = || pool.usable().filter(|(host, _)| !engine.is_spared(*host));
-    let mut slots = 1e-9;
-    let mut rate = 1e-9;
-    let mut launch = Seconds::ZERO;
-    for (_, capacity) in hosts() {
-        let width = f64::from(capacity.slots);
-        slots += width;
-        rate += capacity.over(horizon).rate().0 * width;
-        launch += capacity.launch * width;
-    }
-    let Some((largest, _)) = hosts().max_by_key(|(_, capacity)| capacity.slots) else { return Seconds::ZERO };
-    let time = |task| Seconds(engine.work_left(task, now).0 * slots / rate) + launch * slots.recip();
-    engine.unfinished().map(|task| time(task) * engine.width(task, largest).into()).sum()
 }

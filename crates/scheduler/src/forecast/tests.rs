@@ -2,6 +2,7 @@ use gleaner_model::{AttemptId, Certainty, HostId, Needs, ProgramId, ResourceUsag
 
 use super::what_if::SweepModel;
 use super::*;
+use crate::fairshare::{Contender, FairShare, HostShare, Projection, SharePolicy};
 use crate::scenario::{Scenario, host, volatile};
 
 const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO };
@@ -332,7 +333,7 @@ fn a_sweeps_demand_has_the_share_of_their_time_in_which_its_tasks_compute() {
         }
         let running = RunningForecast { sweep: SweepId(0), engine, projection: None, overheads, now: usage.idle };
         let (_, demand) = running.forecast(&model.load_forecasts(), ForecastOptions { effort: 100, ..OPTIONS });
-        (demand.unwrap().computing * 100.0).round()
+        (demand.computing * 100.0).round()
     };
     assert_eq!([0.0, 4.5, 6.0].map(|waiting| computing(true, waiting)), [100.0, 25.0, 0.0]);
     assert_eq!([0.0, 6.0].map(|waiting| computing(false, waiting)), [100.0, 5.0]);
@@ -348,4 +349,64 @@ fn watching_a_deadline_is_counted_and_takes_only_a_part_of_a_replays_effort() {
     };
     let (with, without) = (runs(Some(Seconds(100.0))), runs(None));
     assert!((without * 2 / 3..without * 19 / 20).contains(&with), "{with} runs against {without}");
+}
+
+/// A sweep on one idle host with two slots. If its tasks have an `age`, two of them have run for so long.
+fn on_two_slots(sweep: i64, tasks: usize, (cost, certainty): (f64, Certainty), age: Option<f64>) -> RunningForecast {
+    let engine = many(Scenario::on([host(2, 1.0, 0.0)]), tasks, cost, certainty).case("auto").engine().unwrap().0;
+    let overheads = Overheads::default();
+    let mut running =
+        RunningForecast { sweep: SweepId(sweep), engine, projection: None, overheads, now: Seconds::ZERO };
+    if let Some(age) = age {
+        running.take_over(&[0, 1].map(|task| (TaskId::new(task), HostId::new(0), Seconds(age))));
+    }
+    running
+}
+
+/// The forecast of ten hours' work on two slots, which the `rival` shares or holds.
+fn beside(rival: RunningForecast) -> Forecast {
+    let idle = Scenario::on([host(2, 1.0, 0.0)]).case("auto").load_forecasts();
+    let held = rival.engine.contending().count() as u32;
+    let demand = rival.forecast(&idle, OPTIONS).1;
+    let mut shares = FairShare::default();
+    let contenders = [(0, None, 0), (1, Some(demand), held)].map(|(sweep, demand, held)| {
+        shares.enter(SweepId(sweep), SharePolicy::default(), Seconds::ZERO);
+        let hosts = vec![HostShare { machine: 0, slots: 2, held, barred: Vec::new() }];
+        (SweepId(sweep), Contender { demand, behind: None, turnover: Seconds::ZERO, hosts })
+    });
+    let projection = Projection {
+        shares,
+        now: Seconds::ZERO,
+        machines: vec![2],
+        shared_cpus: Vec::new(),
+        contenders: contenders.into(),
+    };
+    let own = RunningForecast { projection: Some(projection), ..on_two_slots(0, 20, (3600.0, Certainty::Exact), None) };
+    own.forecast(&idle, OPTIONS).0.unwrap()
+}
+
+fn hours(forecast: &Forecast) -> [f64; 3] {
+    [Probability::P10, Probability::P50, Probability::P90].map(|it| forecast.distribution.quantile(it) / Seconds::HOUR)
+}
+
+#[test]
+fn a_rival_of_unknown_cost_is_judged_by_the_number_and_the_age_of_its_tasks() {
+    let beside_unknown = |tasks, age| beside(on_two_slots(1, tasks, (1.0, Certainty::Relative), Some(age)));
+    let few = beside_unknown(4, 5.0);
+    let [p10, p50, p90] = hours(&few);
+    assert!(few.rests_on_guess && p10 > 10.0 && p50 < 10.5 && (11.0..15.0).contains(&p90), "{:?}", hours(&few));
+    let [_, p50, _] = hours(&beside_unknown(5000, 60.0));
+    assert!((19.0..22.0).contains(&p50), "it outlasts this one, which has half of the host for {p50} hours");
+    // Tasks that have run for a day will not give up their slots soon.
+    let [p10, p50, p90] = hours(&beside_unknown(2, 86_400.0));
+    assert!(p10 > 10.5 && (20.0..80.0).contains(&p50) && p90 > 2.0 * p50, "{p10} {p50} {p90}");
+}
+
+#[test]
+fn the_spread_of_a_rivals_end_is_in_the_forecast() {
+    let certain = beside(on_two_slots(1, 4, (3600.0, Certainty::Exact), None));
+    assert_eq!(hours(&certain).map(|it| (it * 10.0).round()), [120.0; 3]);
+    let doubtful = beside(on_two_slots(1, 4, (3600.0, Certainty::Guess(1.0)), None));
+    let [p10, _, p90] = hours(&doubtful);
+    assert!(!doubtful.rests_on_guess && p10 < 11.2 && p90 > 13.0, "{p10} {p90}");
 }

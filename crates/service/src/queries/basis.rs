@@ -55,6 +55,7 @@ pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> 
     });
     let whose = if forecast.costs.len() > 1 { " of one program" } else { "" };
     match tasks_seen.min() {
+        _ if forecast.rests_on_guess => Some("it shares hosts with a sweep whose length is not known yet".into()),
         Some(0) => Some("no task of some program has finished".into()),
         // More may have finished since the forecast was made.
         Some(few @ ..FEW_TASKS) => Some(format!("it rests on only {}{whose}", count(few, "finished task"))),

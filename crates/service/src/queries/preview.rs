@@ -295,7 +295,7 @@ impl SweepPreview {
     /// its own `forecast`.
     pub fn what_if(&self, forecast: &Forecast, confidence: Probability) -> Option<WhatIf> {
         let mut model = self.model.clone();
-        model.overheads.pace.clone_from(&forecast.pace);
+        model.overheads.paces.clone_from(&forecast.paces);
         model.what_if(confidence, self.forecast_options())
     }
 

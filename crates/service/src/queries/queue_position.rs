@@ -87,9 +87,13 @@ pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
 }
 
 pub(super) fn rivals_in_words(view: &View, rivals: &BTreeSet<SweepId>) -> Option<String> {
-    let endless = rivals.iter().filter_map(|&id| view.sweeps.get(id)).filter(|it| !it.forecaster().has_demand());
-    let endless = Vec::from_iter(endless.map(LiveSweep::name)).join(", ");
-    let caveat = if endless.is_empty() { endless } else { format!(" (taking {endless} never to end)") };
+    let guessed = rivals.iter().filter_map(|&id| view.sweeps.get(id)).filter(|it| !it.forecaster().knows_demand());
+    let guessed = Vec::from_iter(guessed.map(LiveSweep::name)).join(", ");
+    let caveat = if guessed.is_empty() {
+        guessed
+    } else {
+        format!(" (the length of {guessed} is not known yet, and is guessed)")
+    };
     (!rivals.is_empty()).then(|| count(rivals.len(), "other sweep") + &caveat)
 }
 

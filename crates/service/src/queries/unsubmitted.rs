@@ -208,12 +208,7 @@ fn company(
         let machine = preview.machines.get(index).and_then(|id| ids.binary_search(&id.as_deref()?).ok());
         Some(NewcomerHost { worker, slots: host.as_ref()?.capacity.slots, machine })
     });
-    let newcomer = Newcomer {
-        id,
-        policy,
-        hosts: hosts.collect(),
-        wait: rival.and_then(demand).map_or(Seconds::ZERO, |demand| demand.time),
-    };
+    let newcomer = Newcomer { id, policy, hosts: hosts.collect(), behind: rival };
     let used = BTreeSet::from_iter(newcomer.hosts.iter().filter_map(|host| host.machine));
     let beside = used.into_iter().flat_map(|machine| shared[machine].hosts.iter().copied());
     let rivals = newcomer.hosts.iter().filter_map(|host| host.worker).chain(beside);

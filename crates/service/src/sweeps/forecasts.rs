@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gleaner_model::{Moment, Probability, Seconds, SweepId};
+use gleaner_model::{Moment, Probability, SweepId};
 use gleaner_predict::{LoadForecast, PoolForecast};
 use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast};
@@ -35,7 +35,7 @@ pub(crate) struct Forecaster {
 pub(crate) struct NewForecast {
     result: Result<Arc<Forecast>, NoForecast>,
     /// What the sweep will take of its hosts, for the forecasts of other sweeps.
-    demand: Option<SlotDemand>,
+    demand: SlotDemand,
     /// The moment that the forecast's times count from.
     made: Moment,
     tasks_done: usize,
@@ -96,16 +96,16 @@ impl Forecaster {
         self.forecast()
     }
 
-    pub(crate) fn has_demand(&self) -> bool {
-        self.latest.as_ref().is_some_and(|latest| latest.demand.is_some())
+    /// Whether the sweep's demand comes from a forecast, and is not guessed.
+    pub(crate) fn knows_demand(&self) -> bool {
+        self.latest.as_ref().is_some_and(|latest| !latest.demand.is_guess)
     }
 
-    /// The forecast demand, less what a sweep that holds `held` slots has worked off since.
+    /// The latest demand, less what a sweep that holds `held` slots has worked off since.
     pub(super) fn demand_left(&self, held: f64) -> Option<SlotDemand> {
         let latest = self.latest.as_ref()?;
-        let demand = latest.demand?;
-        let worked_off = (now() - latest.made) * (held / demand.slots).min(1.0);
-        Some(SlotDemand { time: (demand.time - worked_off).max(Seconds::ZERO), ..demand })
+        let worked_off = (now() - latest.made) * (held / latest.demand.slots).min(1.0);
+        Some(latest.demand.clone().after(worked_off))
     }
 
     pub(super) fn is_due(&self, tasks_done: usize, assumptions: &Assumptions) -> bool {
@@ -186,7 +186,7 @@ mod tests {
         let mut forecaster = Forecaster::default();
         forecaster.accept(NewForecast {
             result: Err(NoForecast::Turn),
-            demand: None,
+            demand: SlotDemand { futures: Vec::new(), slots: 1.0, computing: 1.0, is_guess: true },
             made: now(),
             tasks_done,
             assumptions: assuming([1, 1]),

@@ -197,7 +197,7 @@ impl LiveSweeps {
         let Some(states) = cx.dispatcher.tasks(id).filter(|it| it.open_count() > 0) else { return };
         let done = states.count(TaskState::Done);
         let others = self.iter().filter(|live| live.id() != id && !live.is_held());
-        let others = others.map(|live| (live.id(), live.forecaster().has_demand())).collect();
+        let others = others.map(|live| (live.id(), live.forecaster().knows_demand())).collect();
         let Some(live) = self.get_mut(id) else { return };
         let assumptions = Assumptions { sharing_changes, others, scope: Scope::of(live.hosts(), states) };
         live.save_costs(cx.store());
@@ -225,8 +225,10 @@ impl LiveSweeps {
         Some(running)
     }
 
-    /// What a sweep still needs of its hosts, by its latest forecast.
+    /// What a sweep still needs of its hosts, by its latest forecast. Until there has been one, that is guessed.
     pub(crate) fn demand_left(&self, id: SweepId, cx: &Context) -> Option<SlotDemand> {
-        self.get(id)?.forecaster().demand_left(cx.dispatcher.fair_share().position(id)?.charges.held)
+        let live = self.get(id)?;
+        let latest = live.forecaster().demand_left(cx.dispatcher.fair_share().position(id)?.charges.held);
+        latest.or_else(|| cx.dispatcher.guess_demand(id, &live.watch().usage_so_far(), cx.clock()))
     }
 }

@@ -13,8 +13,8 @@ pub struct Newcomer {
     pub id: SweepId,
     pub policy: SharePolicy,
     pub hosts: Vec<NewcomerHost>,
-    /// For how long it would wait for a sweep that has some of its tasks.
-    pub wait: Seconds,
+    /// The sweep whose end it would wait for, as that has some of its tasks.
+    pub behind: Option<SweepId>,
 }
 
 pub struct NewcomerHost {
@@ -72,13 +72,16 @@ pub(in crate::dispatch) fn with_newcomer(
     shared: &[SharedCpus<WorkerId>],
     now: Seconds,
 ) -> Option<Projection> {
-    let &Newcomer { id, wait, .. } = newcomer;
+    let &Newcomer { id, behind, .. } = newcomer;
     let machines = machine_numbers(cluster);
-    let mut projection = of_all(cluster, id, demand, shared, now);
+    let mut projection = of_all(cluster, id, &demand, shared, now);
+    // A paused sweep is not projected, so the wait for it is what it would take if it went on now.
+    let paused = behind.filter(|other| !projection.contenders.contains_key(other));
+    let wait = paused.and_then(demand).map_or(Seconds::ZERO, |demand| demand.median_time());
     projection.shares.enter(id, newcomer.policy.clone(), Seconds::ZERO);
     let former = projection.contenders.remove(&id);
     let held = BTreeMap::from_iter(former.iter().flat_map(|it| &it.hosts).map(|host| (host.machine, host.held)));
-    let mut is_hindered = projection.shares.is_limited(id);
+    let mut is_hindered = behind.is_some() || projection.shares.is_limited(id);
     let mut hosts = Vec::new();
     for &NewcomerHost { worker, slots, machine: shared_machine } in &newcomer.hosts {
         let machine = worker.and_then(|worker| machines.get(&worker).copied()).unwrap_or_else(|| {
@@ -104,7 +107,7 @@ pub(in crate::dispatch) fn with_newcomer(
     hosts.sort_by_key(|&(rivals, _)| rivals);
     let hosts = hosts.into_iter().map(|(_, share)| share).collect();
     let turnover = former.map_or(Seconds::ZERO, |former| former.turnover);
-    projection.contenders.insert(id, Contender { demand: None, turnover, hosts });
+    projection.contenders.insert(id, Contender { demand: None, behind, turnover, hosts });
     is_hindered.then_some(projection)
 }
 
@@ -124,7 +127,7 @@ fn of_all(
     let at_work = cluster.sweeps.iter().filter(|&(&id, other)| id == sweep || !other.is_paused());
     let contenders = at_work.map(|(&id, other)| {
         let hosts = host_shares(cluster, id, other, &machines, now);
-        (id, Contender { demand: demand(id), turnover: turnover(cluster, id, now), hosts })
+        (id, Contender { demand: demand(id), behind: None, turnover: turnover(cluster, id, now), hosts })
     });
     let shared_cpus = shared.iter().map(|SharedCpus { hosts, spare }| SharedCpus {
         hosts: hosts.iter().filter_map(|worker| machines.get(worker).copied()).collect(),

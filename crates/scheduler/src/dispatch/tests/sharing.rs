@@ -89,12 +89,12 @@ impl World {
         for sweep in (0..2).flat_map(|_| 0..self.sweeps.len()).collect::<Vec<_>>() {
             let underway = self
                 .dispatcher()
-                .running_forecast(sweep_id(sweep), |other| known[other.0 as usize].1, &[], now)
+                .running_forecast(sweep_id(sweep), |other| known[other.0 as usize].1.clone(), &[], now)
                 .unwrap();
             let (forecast, appetite) =
                 underway.forecast(&idle, ForecastOptions { effort: 100, ..ForecastOptions::live(0) });
             known[sweep] =
-                (now + forecast.map_or(Seconds::DAY, |it| it.distribution.quantile(Probability::P50)), appetite);
+                (now + forecast.map_or(Seconds::DAY, |it| it.distribution.quantile(Probability::P50)), Some(appetite));
         }
         known.into_iter().map(|(end, _)| end).collect()
     }
