@@ -120,10 +120,8 @@ fn a_host_that_its_owner_closes_has_an_outage_and_is_counted_on_to_return() {
     close(true);
     close(false);
     assert_eq!(outages(&lab, "a")[0]["cause"], "closed");
-    // The outage is known to be over only with the next sample of load.
-    wait_until("the list tells of it", || {
-        lab.printed(&["host", "list"]).contains("a: down at no regular time, once in")
-    });
+    let listed = lab.printed(&["host", "list"]);
+    assert!(listed.contains("a: down at no regular time, once in") && !listed.contains("when last seen"), "{listed}");
 
     close(true);
     let (status, forecast) = lab.api("GET", "/sweeps/s/forecast", "");

@@ -1,7 +1,8 @@
 //! `gleaner host list` and `gleaner host doctor`. Both probe hosts from this process.
 
+use gleaner_api::documents::HostState;
 use gleaner_model::{History, Host, Zone};
-use gleaner_predict::{AvailabilitySummary, Capacity, Measured, Observed, Predictor};
+use gleaner_predict::{AvailabilitySummary, Capacity, Measured, Observed, Predictor, Presence};
 use gleaner_report as report;
 use gleaner_report::hosts::HostRow;
 use gleaner_service::{self as service, ProbeResult, now};
@@ -34,12 +35,15 @@ async fn list_known(mut known: Vec<KnownHost>, store: &Store, context: Context) 
         host.measured.batch_waits.waits = store.waits().of(host.key)?;
         host.measured.history = store.history().of(host.key, History::RECALLED)?;
     }
-    let entries: Vec<HostRow> = known
-        .iter()
-        .map(|known| HostRow { is_measured: known.was_contacted, ..entry(&known.host, Some(&known.measured), None) })
-        .collect();
     let client = context.client()?;
     let watched = if client.is_running().await { client.hosts().await?.hosts } else { Vec::new() };
+    let entries = Vec::from_iter(known.iter().map(|known| {
+        // The store shows that an outage is over only with the next sample of load.
+        let mut states = watched.iter().filter(|host| host.goes_by(&known.host.name)).map(|host| host.state);
+        let is_up = |state| matches!(state, HostState::Connected | HostState::Reserved);
+        let presence = states.any(is_up).then_some(Presence::Up);
+        HostRow { is_measured: known.was_contacted, ..entry(&known.host, Some(&known.measured), None, presence) }
+    }));
     let drained = store.pool().drained()?;
     let text = || {
         let mut text = report::hosts::list(&entries);
@@ -71,10 +75,10 @@ async fn probe(
     let results = service::probe_hosts(&hosts, &sweep, store, service::own_environment().into()).await;
     let mut entries = Vec::new();
     for (host, result) in hosts.iter().zip(&results) {
-        let mut row = entry(host, result.as_ref().ok().map(|probe| &probe.measured), Some(result));
+        let mut row = entry(host, result.as_ref().ok().map(|probe| &probe.measured), Some(result), None);
         // A host's habit may be why it does not answer.
         if let (Err(_), Some(known)) = (result, store.hosts().contacted(host)?) {
-            row.availability = availability(host, &store.history().of(known.key, History::RECALLED)?);
+            row.availability = availability(host, &store.history().of(known.key, History::RECALLED)?, None);
         }
         entries.push(row);
     }
@@ -91,12 +95,17 @@ fn known_hosts(store: &Store) -> Result<Vec<KnownHost>, CommandError> {
     Ok(known)
 }
 
-fn availability(host: &Host, history: &History) -> Option<AvailabilitySummary> {
-    AvailabilitySummary::of(&Observed::of(host, history, now()))
+fn availability(host: &Host, history: &History, presence: Option<Presence>) -> Option<AvailabilitySummary> {
+    AvailabilitySummary::of(&Observed { presence, ..Observed::of(host, history, now()) })
 }
 
 /// A host's row. Its load is the plain M/G/1 fit for the whole machine, so that the figures are what was measured.
-fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a ProbeResult>) -> HostRow<'a> {
+fn entry<'a>(
+    host: &'a Host,
+    measured: Option<&Measured>,
+    finding: Option<&'a ProbeResult>,
+    presence: Option<Presence>,
+) -> HostRow<'a> {
     let capacity = measured.map(|measured| {
         let whole = Host { cpus: Some(host.cores.unwrap_or(measured.machine.cores)), ..host.clone() };
         let of = |host| Capacity::of(host, Some(measured), u32::MAX, Predictor::Mg1, now());
@@ -108,7 +117,11 @@ fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Pr
         attributes: measured.map(|measured| measured.attributes(host)),
         is_measured: true,
         capacity,
-        availability: host.trace.as_ref().or(measured.map(|it| &it.history)).and_then(|it| availability(host, it)),
+        availability: host
+            .trace
+            .as_ref()
+            .or(measured.map(|it| &it.history))
+            .and_then(|it| availability(host, it, presence)),
         probe_result: finding,
     }
 }

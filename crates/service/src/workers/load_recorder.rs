@@ -123,6 +123,15 @@ impl LoadRecorder {
         }
     }
 
+    /// Stores the samples at once if the last that the store has of the host is an outage, lest it pass for down.
+    pub(crate) fn save_if_back(&mut self, store: &Store) {
+        let History { samples, outages } = &self.measured.history;
+        let stored = samples[..self.stored].last();
+        if stored.zip(outages.last()).is_some_and(|(sample, outage)| sample.end <= outage.span.end) {
+            self.save(store);
+        }
+    }
+
     /// Stores the samples that have come since the last time, as one.
     pub(crate) fn save(&mut self, store: &Store) {
         let history = &mut self.measured.history.samples;

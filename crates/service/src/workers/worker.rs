@@ -390,8 +390,12 @@ impl Worker {
     }
 
     pub(crate) fn add_load(&mut self, usage: Usage, store: &Store) {
+        let is_closed = self.is_closed_by_owner();
         if let Some(online) = &mut self.online {
             online.load_recorder.add(usage, store);
+            if !is_closed {
+                online.load_recorder.save_if_back(store);
+            }
             online.has_load = true;
             self.note_word(store);
         }
