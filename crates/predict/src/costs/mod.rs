@@ -3,12 +3,14 @@
 //! Start with [`Costs`]. Each program has a `profile` of its observed tasks, which `past_runs` seeds from earlier
 //! sweeps. The `sampler` fits the logarithm of cost to the `features` of the tasks, and gives the `posterior`: many
 //! models, of which each future of a forecast takes one. Their `summary` gives plans a `law` for each task, and `model`
-//! puts both in terms of hosts and seconds. `unfinished` guesses at tasks that have no scale yet.
+//! puts both in terms of hosts and seconds. `unfinished` guesses at tasks that have no scale yet, and
+//! `peers` bounds a task by the others alone.
 
 mod features;
 mod law;
 mod model;
 mod past_runs;
+mod peers;
 mod posterior;
 mod profile;
 mod sampler;
@@ -26,6 +28,7 @@ use gleaner_model::{
 use law::CostLaw;
 use model::CostModel;
 pub use past_runs::{PastRun, RunOutcome};
+pub use peers::Peers;
 use profile::{Observation, Profile};
 use rand::{RngExt, SeedableRng};
 pub use unfinished::UnfinishedTasks;
@@ -258,6 +261,22 @@ impl Costs {
     /// The idle time that a task which has had `done` of it exceeds only with that chance, which is less than a half.
     pub fn time_exceeded_with(&self, task: PlacedTask, done: Seconds, chance: Probability) -> Seconds {
         Seconds(self.time_law(task, done).exceeded_with(chance.value(), done.0))
+    }
+
+    /// What the task is compared with to tell whether it hangs. `None` until a task of its program has ended.
+    pub fn peers(&self, task: PlacedTask) -> Option<Peers> {
+        let needs = &task.demand.needs;
+        let (times, cpu_times) = self.profiles.get(&needs.program)?.ratios();
+        let (cost, speed) = task.stated();
+        // The profile's ratios are to costs as they are written, which are not for speed 1 if they were timed here.
+        let scale = work_a_second(needs, self.submitter.filter(|_| task.capacity.is_speed_measured));
+        let [times, cpu_times] = [times, cpu_times].map(|ratios| ratios.over(scale));
+        (cost.0 > 0.0 && !times.is_empty()).then_some(Peers {
+            times,
+            cpu_times,
+            stated: cost / speed * scale,
+            certainty: needs.certainty,
+        })
     }
 
     /// Draws the task's idle time, given that it is more than `done`. `future` seeds what the tasks of one program

@@ -6,6 +6,7 @@ use gleaner_model::{Certainty, HostId, Seconds, Speed, Work, scatter};
 
 use super::features::{Features, ParameterValues, Subject, Term};
 use super::model::{CostModel, Pace};
+use super::peers::Ratios;
 use super::posterior::Posterior;
 use super::sampler::{Rounds, Row};
 use super::{CostSource, Purpose, assumed_spread};
@@ -23,6 +24,8 @@ const WORK_A_FIT: f64 = 500.0;
 const GROWTH_IF_SHORT: f64 = 4.0;
 /// A clock cannot tell shorter tasks apart.
 const SHORTEST: Seconds = Seconds(1e-3);
+/// Less CPU time than this is that of starting a process, and says nothing of how much tasks compute.
+const LEAST_CPU: Seconds = Seconds(0.1);
 /// How far off a stated time may be, and a proportion, as deviations of their logarithms.
 const DOUBT_IF_STATED: f64 = 0.6;
 const DOUBT_IF_RELATIVE: f64 = 10.0;
@@ -64,23 +67,41 @@ pub(super) struct Profile {
     fitted_at: usize,
     /// The idle time of the tasks that have finished since the last fit.
     time_since_fit: Seconds,
+    /// The times of this sweep's tasks that have ended, and the parts in which they computed.
+    times: Ratios,
+    cpu_times: Ratios,
     model: Option<Arc<CostModel>>,
 }
 
 impl Profile {
     pub(super) fn new(features: Features, certainty: Certainty, earlier: Vec<Observation>, drift: f64) -> Self {
-        Self {
+        let mut profile = Self {
             features: Arc::new(features),
             certainty,
             drift,
             recalled: earlier.len(),
             recalled_own: earlier.iter().filter(|seen| seen.is_of_this_sweep).count(),
-            observations: earlier,
+            observations: Vec::new(),
             finished: 0,
             fitted_at: 0,
             time_since_fit: Seconds::ZERO,
+            times: Ratios::default(),
+            cpu_times: Ratios::default(),
             model: None,
-        }
+        };
+        earlier.iter().filter(|seen| seen.is_of_this_sweep).for_each(|seen| profile.add_ratios(seen));
+        Self { observations: earlier, ..profile }
+    }
+
+    fn add_ratios(&mut self, seen: &Observation) {
+        let stated = seen.stated / seen.speed;
+        self.times.add(seen.idle.max(SHORTEST) / stated);
+        self.cpu_times.add((seen.idle - seen.waiting).max(LEAST_CPU) / stated);
+    }
+
+    /// The whole times of this sweep's tasks over their stated ones, and the same for their CPU times.
+    pub(super) fn ratios(&self) -> (Ratios, Ratios) {
+        (self.times, self.cpu_times)
     }
 
     pub(super) fn features(&self) -> &Features {
@@ -103,6 +124,7 @@ impl Profile {
     /// Adds a finished task. Returns whether it is time to fit again.
     pub(super) fn add(&mut self, observation: Observation) -> bool {
         self.finished += 1;
+        self.add_ratios(&observation);
         self.time_since_fit += observation.idle;
         let passing = MOST_OBSERVATIONS * 3 / 4;
         match self.observations.len() {

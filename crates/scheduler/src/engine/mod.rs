@@ -32,7 +32,7 @@ use gleaner_model::{
     AttemptId, Bar, BatchBacklog, Bytes, HostId, HostSelection, Plan, Probability, ProgramId, Seconds, Storage, TaskId,
     Transfer, Work, Workload,
 };
-use gleaner_predict::{CostSource, Costs, PlacedTask, Pool};
+use gleaner_predict::{CostSource, Costs, Peers, PlacedTask, Pool};
 use polling::ReviewOutcome;
 pub use schedule::Attempt;
 use schedule::{Duplicate, Schedule, Slot, slots_of};
@@ -529,6 +529,12 @@ impl Engine {
         let placed = PlacedTask { demand, host, capacity };
         let rare = costs.time_exceeded_with(placed, Seconds::ZERO, Probability::new(0.01));
         Some(PredictedTime { mean, longest_likely: rare.max(mean) })
+    }
+
+    /// What the task's time on the idle host is compared with, to tell whether it hangs.
+    pub fn peers(&self, task: TaskId, host: HostId) -> Option<Peers> {
+        let Schedule { workload, costs, hosts, .. } = &self.schedule;
+        costs.peers(PlacedTask { demand: workload.demand(task), host, capacity: hosts.capacity(host)? })
     }
 
     /// The time to allow the task, or what is left of that if the attempt has started. `None` unless its cost is known.
