@@ -1,9 +1,14 @@
 //! That a forecast describes what would happen: with what is done, live, failing, cached or not yet known.
 
+use std::fs;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Login, Pool, wait_until};
+use crate::support::{Finished, Lab, Login, Pool, wait_until};
 use crate::{counts, number, signal, text};
 
 /// Two slots on this machine, with no owners to make a forecast uncertain.
@@ -81,6 +86,11 @@ fn it_is_for_the_live_sweep_joins_that_as_a_run_would_and_counts_it_beside_other
     assert!(beside["sweep"].is_null() && text(&beside["basis"]).contains("1 other sweep"), "{beside}");
     assert_takes(&beside, 9500.0, 11_500.0);
     assert_takes(&forecast(&lab, &[&["--what-if"], &other[..]].concat())["what_if"]["all_hosts"], 9500.0, 11_500.0);
+    // Its plan is of an hour, as if it were alone, and yet has the deadline's true chance.
+    let chance = |deadline| {
+        lab.run(&[&["plan", "--deadline", deadline], &other[..]].concat()).exits(0)["deadline_probability"].take()
+    };
+    assert_eq!(["2h", "4h"].map(chance), [0.0, 1.0]);
     // One with some of its tasks waits for its end, and then does the rest.
     let behind = forecast(&lab, &sweep("x=19..24"));
     assert_eq!((&behind["task_count"], &behind["done"]), (&json!(4), &json!(0)));
@@ -108,6 +118,25 @@ fn a_rival_whose_length_is_unknown_is_not_taken_to_last_for_ever_and_the_forecas
     check(&forecast(&lab, &own));
     lab.run(&[&["submit", "--name", "own"], &own[..]].concat()).exits(0);
     check(&await_status(&lab, "own", |status| !status["forecast"].is_null())["forecast"]);
+}
+
+#[test]
+fn the_service_stops_a_forecast_whose_client_has_gone() {
+    let lab = lab_with_host();
+    let submit = ["submit", "--name", "s", "s.xml", "--param", "x=1..200", "--cost", "1m..1h", "--shell", UNTIL_GO];
+    Finished::of(lab.command(&[&["--json"], &submit[..]].concat()).env("GLEANER_LOG", "debug").spawn().unwrap())
+        .exits(0);
+    await_status(&lab, "s", |status| status["running"] == 2);
+    // A client may go before its forecast has begun or after it is made, so each waits a little longer than the last.
+    let mut patience = (0..10).cycle().map(|doublings| Duration::from_millis(5 << doublings));
+    wait_until("a forecast is stopped", || {
+        let mut client = UnixStream::connect(lab.state().join("service.sock")).unwrap();
+        client.write_all(b"GET /api/v1/sweeps/s/forecast HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        std::thread::sleep(patience.next().unwrap());
+        drop(client);
+        fs::read_to_string(lab.state().join("service.log")).unwrap().contains("a forecast was stopped")
+    });
+    assert!(forecast(&lab, &["s"])["seconds"]["p50"].is_number());
 }
 
 #[test]

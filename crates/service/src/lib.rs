@@ -31,7 +31,9 @@ pub use handle::{Service, ServiceMode};
 pub use provenance::RerunPolicy;
 pub use queries::hosts::drains::Drains;
 pub use queries::logs::{LogQuery, Stream};
-pub use queries::preview::{PlannedSweep, SweepPreview, load_unsubmitted, needs_visit, tasks_left, visit_undescribed};
+pub use queries::preview::{
+    Interest, PlannedSweep, SweepPreview, load_unsubmitted, needs_visit, tasks_left, visit_undescribed,
+};
 pub use queries::snapshot::Metrics;
 pub use queries::task_list::TaskList;
 pub use submit::intake::no_tasks;

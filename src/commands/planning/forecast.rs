@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gleaner_api::client::{Client, PredictionOptions};
-use gleaner_api::documents::{Message, Submission};
+use gleaner_api::documents::{DeadlineChance, Message, Submission};
 use gleaner_model::Probability;
 use gleaner_report::prediction::{self, Form};
 use gleaner_report::{Clock, printable};
@@ -175,16 +175,31 @@ pub(crate) async fn plan(args: PlanArgs, context: Context) -> CommandResult {
     }
     let (mut preview, mut clock) = preview::of_arguments(&args.prediction, args.pilot, args.reuse, context).await?;
     // An empty plan would show nothing, and a finished sweep is often planned to see how it would go on other hosts.
+    let mut reuse = args.reuse;
     if preview.model.workload.is_empty() {
         terminal::warn([&Problem::new("every task is done already, so this is for running them again with --rerun")]);
-        let everything = ReuseArgs { rerun: true, ..args.reuse };
-        (preview, clock) = preview::of_arguments(&args.prediction, None, everything, context).await?;
+        reuse.rerun = true;
+        (preview, clock) = preview::of_arguments(&args.prediction, None, reuse, context).await?;
     }
     if args.prediction.at.is_none() {
         preview::count_caches(&mut preview).await?;
     }
     let planned = preview.plan()?;
-    let render = |form| prediction::plan(&preview, &planned, &clock, form);
+    // The plan is of the sweep alone, but its deadline's chance must be the forecast's, which counts the live sweeps.
+    let needs_chance = preview.deadline().is_some() && args.prediction.at.is_none();
+    let mut chance_among_others: Option<Option<DeadlineChance>> = None;
+    if needs_chance && let Some(client) = busy_service(context).await? {
+        // A pilot has given up the results that --rerun was to replace, so what it has left is what is not done.
+        let rerun = reuse.rerun && (args.pilot.is_none() || !args.reuse.rerun);
+        let submission = preview::submission(&args.prediction, ReuseArgs { rerun, ..reuse })?;
+        let mut forecast = client.preview(&submission, &options(Form::Json, None)).await?;
+        chance_among_others =
+            Some(serde_json::from_value(forecast["chance"].take()).map_err(CommandError::could_not_run)?);
+    }
+    let render = |form| match &chance_among_others {
+        Some(chance) => prediction::plan_with_chance(&preview, &planned, || chance.clone(), &clock, form),
+        None => prediction::plan(&preview, &planned, &clock, form),
+    };
     print_result(&chart.deliver(|| render(Form::Svg))?.unwrap_or_else(|| render(form)))
 }
 

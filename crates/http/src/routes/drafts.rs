@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::IntoParams;
 
+use super::previews::work_on;
 use crate::error::{ApiError, Reply};
 use crate::extract::{JsonBody, QueryParams, RawBody};
 
@@ -34,7 +35,7 @@ pub(crate) struct Preview {
 pub(crate) async fn preview(State(service): State<Service>, JsonBody(draft): JsonBody<Submission>) -> Reply<Preview> {
     let zone = zone_named(draft.zone.as_deref());
     let preview = queries::preview(&service, draft).await?;
-    blocking(move || {
+    work_on(preview, move |preview| {
         let clock = Clock { now: preview.at, zone };
         let planned = preview.plan()?;
         let raw = |json| RawValue::from_string(json).map_err(ApiError::internal);

@@ -9,6 +9,7 @@ pub(crate) mod folders;
 pub(crate) mod hosts;
 pub(crate) mod metrics;
 pub(crate) mod predictions;
+mod previews;
 pub(crate) mod reasons;
 pub(crate) mod results;
 pub(crate) mod saved_drafts;

@@ -13,6 +13,7 @@ use gleaner_store::SweepRecord;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use super::previews::work_on;
 use crate::error::ApiError;
 use crate::extract::{QueryParams, SubmissionBody, SweepInPath, XmlOptions};
 
@@ -88,7 +89,7 @@ impl PredictionQuery {
             return Err(ApiError::bad_input("the confidence is not above 0 and below 1; write 90% as 0.9"));
         }
         let clock = Clock { now: preview.at, zone: zone_named(self.zone.as_deref()) };
-        blocking(move || {
+        work_on(preview, move |preview| {
             let planned = preview.plan()?;
             let shown = match wanted {
                 Prediction::Plan => prediction::plan(&preview, &planned, &clock, form),

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
+use super::previews::work_on;
 use super::tasks::PageQuery;
 use crate::error::{ApiError, Reply};
 use crate::extract::{QueryParams, SweepInPath, values_of};
@@ -72,7 +73,7 @@ pub(crate) async fn rest(State(service): State<Service>, SweepInPath(sweep): Swe
 
 pub(crate) async fn forecast_rest(service: &Service, sweep: SweepRecord) -> Result<Value, ApiError> {
     let preview = queries::preview_rest(service, sweep).await?;
-    blocking(move || {
+    work_on(preview, |preview| {
         let clock = Clock { now: preview.at, zone: zone_named(None) };
         let forecast = prediction::forecast(&preview, &preview.plan()?, None, &clock, Form::Json);
         serde_json::from_str(&forecast).map_err(ApiError::internal)

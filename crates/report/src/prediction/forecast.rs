@@ -19,6 +19,8 @@ const LEVELS: [(&str, Probability); 4] =
     [("p10", Probability::P10), ("p50", Probability::P50), ("p90", Probability::P90), ("p99", Probability::P99)];
 const CHART_WIDTH: usize = 60;
 const CHART_HEIGHT: usize = 5;
+/// A forecast that took this long to make says so.
+const NOTABLE_AGE: Seconds = Seconds(5.0);
 /// A pilot run is offered with so many tasks, or with half of a smaller sweep.
 const PILOT_TASKS: usize = 5;
 
@@ -60,7 +62,7 @@ impl<'a> ForecastReport<'a> {
         self.forecast.as_ref().ok().filter(|_| !self.planned.is_empty())
     }
 
-    pub(super) fn deadline_line(&self, clock: &Clock) -> Option<String> {
+    fn deadline_line(&self, clock: &Clock) -> Option<String> {
         Some(deadline_line(self.chance.as_ref()?, self.preview.deadline()?, clock))
     }
 
@@ -83,7 +85,7 @@ impl<'a> ForecastReport<'a> {
         let deadline = self.deadline_line(clock).map(|line| line + "\n");
         match &self.forecast {
             Ok(forecast) => {
-                paragraphs.push(self.times(&forecast.distribution, clock));
+                paragraphs.push(times(&forecast.distribution, self.caveat.as_deref(), self.preview.age(), clock));
                 paragraphs.extend(deadline);
                 let chart = chart(&forecast.distribution, self.preview.deadline(), clock);
                 paragraphs.extend(chart.map(|chart| chart.trim_start().into()));
@@ -96,26 +98,6 @@ impl<'a> ForecastReport<'a> {
         }
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs.join("\n")
-    }
-
-    /// The quantiles. A rough forecast has round figures, and no p99.
-    fn times(&self, distribution: &Distribution, clock: &Clock) -> String {
-        let [p10, p90, p99] =
-            [Probability::P10, Probability::P90, Probability::P99].map(|it| distribution.quantile(it));
-        let percent = |level: Probability| format!("{:.0}%", level.value() * 100.0);
-        let Some(caveat) = &self.caveat else {
-            let rows = LEVELS.map(|(name, level)| {
-                let time = distribution.quantile(level);
-                vec![name.into(), percent(level), clock.at(time, p99), time.to_string()]
-            });
-            return table(&["", "chance", "done by", "from now"], rows);
-        };
-        let rows = LEVELS[..3].iter().map(|&(name, level)| {
-            let time = distribution.quantile(level);
-            vec![name.into(), percent(level), clock.roughly_at(time), format!("about {}", rough_time(time))]
-        });
-        let warning = format!("Little is known, as {caveat}. It may take {}.\n\n", rough_range(p10, p90));
-        printable(&warning) + &table(&["", "chance", "done by", "from now"], rows)
     }
 
     pub(super) fn json(&self, clock: &Clock) -> Value {
@@ -147,6 +129,27 @@ impl<'a> ForecastReport<'a> {
         }
         document(clock.now, fields)
     }
+}
+
+/// The quantiles of a forecast whose sweep has gone on for its `age` while it was made. A rough one, which has a
+/// `caveat`, has round figures and no p99.
+fn times(distribution: &Distribution, caveat: Option<&str>, age: Seconds, clock: &Clock) -> String {
+    let left = |level| (distribution.quantile(level) - age).max(Seconds::ZERO);
+    let p99 = distribution.quantile(Probability::P99);
+    let levels = if caveat.is_some() { &LEVELS[..3] } else { &LEVELS[..] };
+    let rows = levels.iter().map(|&(name, level)| {
+        let time = distribution.quantile(level);
+        let [done_by, from_now] = match caveat {
+            Some(_) => [clock.roughly_at(time), format!("about {}", rough_time(left(level)))],
+            None => [clock.at(time, p99), left(level).to_string()],
+        };
+        vec![name.into(), format!("{:.0}%", level.value() * 100.0), done_by, from_now]
+    });
+    let range = || rough_range(left(Probability::P10), left(Probability::P90));
+    let warning = caveat.map(|caveat| format!("Little is known, as {caveat}. It may take {}.\n\n", range()));
+    let delay = (age >= NOTABLE_AGE).then(|| format!("This rests on the sweep as it was {age} ago.\n\n"));
+    printable(&String::from_iter(warning.into_iter().chain(delay)))
+        + &table(&["", "chance", "done by", "from now"], rows)
 }
 
 pub(crate) fn deadline_line(chance: impl Display, deadline: Seconds, clock: &Clock) -> String {
@@ -185,7 +188,7 @@ fn reason(unknown: NoForecast, pilot: Option<usize>) -> String {
             "{unknown}; give `cost` or --cost a time such as 90s or a guess such as 1m..10m, or add --pilot {tasks} to run a few tasks and learn it"
         ),
         (NoForecast::Cost(_), None) => "no cost is stated, and a forecast follows the first result".into(),
-        (NoForecast::NoHost | NoForecast::Turn, None) => unknown.to_string(),
+        (NoForecast::NoHost | NoForecast::Turn | NoForecast::Abandoned, None) => unknown.to_string(),
     }
 }
 
@@ -196,4 +199,22 @@ pub(crate) fn seconds(distribution: &Distribution) -> Value {
         fields[name] = json!(distribution.quantile(level));
     }
     fields
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_model::Moment;
+    use jiff::tz::TimeZone;
+
+    use super::*;
+
+    #[test]
+    fn the_time_that_a_forecast_took_is_off_what_is_left_and_moves_no_time_of_day() {
+        let clock = Clock { now: Moment(0.0), zone: TimeZone::UTC };
+        let shown = |age| times(&Distribution::certain(Seconds(50.0)), None, Seconds(age), &clock);
+        let last_row = |age| Vec::from_iter(shown(age).split_whitespace().rev().take(2).map(String::from));
+        assert_eq!(last_row(0.0), [Seconds(50.0).to_string(), "00:00:50".into()]);
+        assert_eq!(last_row(30.0), [Seconds(20.0).to_string(), "00:00:50".into()]);
+        assert!(shown(30.0).starts_with("This rests on the sweep as it was 30") && !shown(1.0).contains("ago"));
+    }
 }

@@ -6,7 +6,7 @@ mod what_if;
 
 use forecast::ForecastReport;
 pub(crate) use forecast::{chart, deadline_line, seconds};
-use gleaner_api::documents::Message;
+use gleaner_api::documents::{DeadlineChance, Message};
 use gleaner_model::Probability;
 use gleaner_service::{PlannedSweep, SweepPreview};
 use plan::Planned;
@@ -62,17 +62,29 @@ pub fn forecast(
 
 /// The plan, and the chance of meeting the deadline if there is one and anything can be said of it.
 pub fn plan(preview: &SweepPreview, planned_sweep: &PlannedSweep, clock: &Clock, form: Form) -> String {
+    let chance = || ForecastReport::of(preview, planned_sweep).chance().cloned();
+    plan_with_chance(preview, planned_sweep, chance, clock, form)
+}
+
+/// The same with a `chance` that comes from elsewhere. It is asked for only if it is to be shown.
+pub fn plan_with_chance(
+    preview: &SweepPreview,
+    planned_sweep: &PlannedSweep,
+    chance: impl FnOnce() -> Option<DeadlineChance>,
+    clock: &Clock,
+    form: Form,
+) -> String {
     let planned = Planned::new(preview, planned_sweep);
-    let report = || preview.deadline().map(|_| ForecastReport::of(preview, planned_sweep));
+    let deadline = || preview.deadline().and_then(|deadline| Some((chance()?, deadline)));
     match form {
         Form::Svg => plan::svg(&planned),
         Form::Json | Form::Full => {
-            let chance = report().and_then(|report| report.chance()?.probability).map(Probability::new);
+            let chance = deadline().and_then(|(chance, _)| chance.probability).map(Probability::new);
             format!("{}\n", plan::json(&planned, chance, clock))
         }
         Form::Text(columns) => {
-            let chance = report().and_then(|report| report.deadline_line(clock)).map(|line| format!("\n{line}\n"));
-            plan::text(&planned, clock, columns) + &chance.unwrap_or_default()
+            let line = deadline().map(|(chance, deadline)| format!("\n{}\n", deadline_line(chance, deadline, clock)));
+            plan::text(&planned, clock, columns) + &line.unwrap_or_default()
         }
     }
 }

@@ -18,6 +18,7 @@ pub mod what_if;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use demand::guess_demand;
 use failures::FailureModel;
@@ -111,22 +112,34 @@ pub enum NoForecast {
     NoHost,
     #[error("it waits for a sweep that has no forecast yet")]
     Turn,
+    #[error("nobody waits for it any more")]
+    Abandoned,
 }
 
 /// How a forecast is made.
 #[derive(Clone, Copy, Debug)]
-pub struct ForecastOptions {
+pub struct ForecastOptions<'a> {
     /// About how many attempts may be simulated in all.
     pub effort: usize,
     pub seed: u64,
     /// The sweep meets the load that is expected from this much later on.
     pub delay: Seconds,
+    /// Another thread may set this to stop the forecast, which then gives no result.
+    pub abandoned: Option<&'a AtomicBool>,
 }
 
-impl ForecastOptions {
+impl ForecastOptions<'_> {
     /// The options for a forecast that is made again and again while a sweep runs.
     pub fn live(seed: u64) -> Self {
-        Self { effort: 60_000, seed, delay: Seconds::ZERO }
+        Self { effort: 60_000, seed, delay: Seconds::ZERO, abandoned: None }
+    }
+
+    fn is_abandoned(self) -> bool {
+        self.abandoned.is_some_and(|abandoned| abandoned.load(Ordering::Relaxed))
+    }
+
+    fn go_on(self) -> Result<(), NoForecast> {
+        if self.is_abandoned() { Err(NoForecast::Abandoned) } else { Ok(()) }
     }
 }
 
@@ -158,6 +171,7 @@ fn refit_and_forecast(
     now: Seconds,
     options: ForecastOptions,
 ) -> Result<Forecast, NoForecast> {
+    options.go_on()?;
     if engine.contending().next().is_some() {
         engine.to_mut().refit_running(&overheads.usage_so_far, now);
     }
@@ -186,13 +200,12 @@ fn refit_and_forecast(
     let (MethodResult { mut distribution, method, mut moved }, load_alone) = match exact {
         Some(distribution) => (MethodResult { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
-            let estimate = sampled(engine, load_forecasts, beliefs.clone(), &failures, held, now, options);
+            let estimate = sampled(engine, load_forecasts, beliefs.clone(), &failures, held, now, options)?;
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
             let smaller = ForecastOptions { effort: options.effort / 4, ..options };
-            let load_alone = (!beliefs.are_exact()).then(|| {
-                sampled(engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller).distribution
-            });
-            (estimate, load_alone)
+            let load_alone = (!beliefs.are_exact())
+                .then(|| sampled(engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller));
+            (estimate, load_alone.transpose()?.map(|it| it.distribution))
         }
     };
     let whole = variance(&distribution);
@@ -243,13 +256,15 @@ fn sampled(
     held: &[HeldTask],
     now: Seconds,
     options: ForecastOptions,
-) -> MethodResult {
+) -> Result<MethodResult, NoForecast> {
     let input = engine.planning_input();
     let tasks = engine.tally().left;
     let horizon = engine.horizon();
-    let paths = |seeds: &mut Random| -> Vec<Option<LoadPath>> {
+    // Every future begins with its paths, so this is where an abandoned forecast stops.
+    let paths = |seeds: &mut Random| -> Result<Vec<Option<LoadPath>>, NoForecast> {
+        options.go_on()?;
         let drawn = load_forecasts.draw(options.delay + horizon, seeds).into_iter();
-        drawn.map(|path| path.map(|path| path.after(options.delay))).collect()
+        Ok(drawn.map(|path| path.map(|path| path.after(options.delay))).collect())
     };
     let seeds = &mut Random::seed_from_u64(options.seed);
     let slots = input.pool.slots();
@@ -265,9 +280,9 @@ fn sampled(
     };
     if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, held, share, now)) {
         let runs = (options.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
-        let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds) * failures.draw_load(seeds).work);
-        let distribution = Distribution::of_samples(times.collect());
-        return MethodResult { distribution, method: Method::Fluid { runs }, moved: Bytes(0) };
+        let times = (0..runs).map(|_| Ok(fluid.draw(&paths(seeds)?, seeds) * failures.draw_load(seeds).work));
+        let distribution = Distribution::of_samples(times.collect::<Result<_, _>>()?);
+        return Ok(MethodResult { distribution, method: Method::Fluid { runs }, moved: Bytes(0) });
     }
 
     let mut world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
@@ -286,13 +301,14 @@ fn sampled(
     let mut moved = Bytes(0);
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
         world.task_failures = failures.draw(seeds);
-        let paths = paths(seeds);
+        let paths = paths(seeds)?;
         let outages = paths.iter().flatten().filter_map(LoadPath::outages);
         spent += ATTEMPTS_PER_OUTAGE * outages.map(|outages| 1 + outages.onsets_by(horizon)).sum::<usize>();
         let copy = sketch.as_ref().map(|sketch| (sketch, paths.clone()));
         let mut simulation = world.with_load_paths(engine.clone(), now, paths, seeds);
         let sketched = copy.map(|(sketch, paths)| sketch.end(&paths, simulation.truth()));
-        simulation.run_until(|_| false);
+        simulation.run_until(|_| options.is_abandoned());
+        options.go_on()?;
         spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_PER_ATTEMPT;
         let log = simulation.finish();
         moved = log.moved;
@@ -301,10 +317,10 @@ fn sampled(
     }
     let runs = times.len();
     if let Some(sketch) = sketch.filter(|_| 2 * runs < sketches) {
-        let ends = (0..sketches).map(|_| sketch.end(&paths(seeds), Truth::draw(&beliefs, seeds)));
-        times = sketch::as_replayed(&pairs, &Vec::from_iter(ends));
+        let ends = (0..sketches).map(|_| Ok(sketch.end(&paths(seeds)?, Truth::draw(&beliefs, seeds))));
+        times = sketch::as_replayed(&pairs, &ends.collect::<Result<Vec<_>, _>>()?);
     }
-    MethodResult { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved }
+    Ok(MethodResult { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved })
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use super::*;
 use crate::fairshare::{Contender, FairShare, HostShare, Projection, SharePolicy};
 use crate::scenario::{Scenario, host, volatile};
 
-const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO };
+const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO, abandoned: None };
 
 #[track_caller]
 fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
@@ -409,4 +409,19 @@ fn the_spread_of_a_rivals_end_is_in_the_forecast() {
     let doubtful = beside(on_two_slots(1, 4, (3600.0, Certainty::Guess(1.0)), None));
     let [p10, _, p90] = hours(&doubtful);
     assert!(!doubtful.rests_on_guess && p10 < 11.2 && p90 > 13.0, "{p10} {p90}");
+}
+
+#[test]
+fn an_abandoned_forecast_draws_no_future_by_any_method() {
+    let model = many(Scenario::on([volatile(0.3, 20.0); 2]), 200, 10.0, Certainty::Guess(0.3)).case("auto");
+    let engine = model.engine().unwrap().0;
+    let beliefs = Beliefs::of(&model.workload, &model.costs, model.workload.tasks());
+    let failures = FailureModel::of(&engine, &ObservedFailures::default(), false, Seconds::ZERO);
+    let abandoned = AtomicBool::new(true);
+    for effort in [2000, 200_000] {
+        let options = ForecastOptions { effort, abandoned: Some(&abandoned), ..OPTIONS };
+        let made = sampled(&engine, &model.load_forecasts(), beliefs.clone(), &failures, &[], Seconds::ZERO, options);
+        assert_eq!(made.err(), Some(NoForecast::Abandoned));
+        assert!(model.what_if(Probability::P90, options).is_none());
+    }
 }

@@ -59,12 +59,14 @@ impl SweepModel {
 
     /// The forecast, or `None` if the sweep cannot be planned or forecast, which `gleaner forecast` explains.
     fn time(&self, options: ForecastOptions) -> Option<Distribution> {
+        options.go_on().ok()?;
         let engine = Cow::Owned(self.engine().ok()?.0);
         Some(forecast_from(engine, &self.load_forecasts(), &self.overheads, Seconds::ZERO, options).ok()?.distribution)
     }
 
     /// Works out the alternatives. `None` if there is no forecast at all.
     pub fn what_if(&self, confidence: Probability, options: ForecastOptions) -> Option<WhatIf> {
+        options.go_on().ok()?;
         let model = Self { config: SchedulerConfig { is_frugal: false, ..self.config }, ..self.clone() };
         let engine = model.engine().ok()?.0;
         let all = model.time(options)?;

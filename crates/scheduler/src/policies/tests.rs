@@ -117,7 +117,7 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
         let mean = |policy| {
             let mut case = scenario.case(policy);
             case.config.budget = Steps(20_000_000);
-            let options = ForecastOptions { effort: 0, seed: 0, delay: Seconds::ZERO };
+            let options = ForecastOptions { effort: 0, ..ForecastOptions::live(0) };
             forecast(case.engine().unwrap().0, &case.load_forecasts(), Seconds::ZERO, options)
                 .unwrap()
                 .distribution

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gleaner_api::documents::{Origin, SweepState, SweepStatus};
 use gleaner_model::{
@@ -17,6 +18,7 @@ use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::Dialer;
+use tracing::debug;
 
 use super::View;
 use super::basis::basis;
@@ -66,6 +68,16 @@ pub struct SweepPreview {
     /// A live sweep's engine, with what is running.
     under_way: Option<RunningForecast>,
     company: Company,
+    is_abandoned: Arc<AtomicBool>,
+}
+
+/// Somebody's wish for a preview's forecasts. They stop when this is dropped.
+pub struct Interest(Arc<AtomicBool>);
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 /// What live sweeps mean for the one that is previewed.
@@ -205,6 +217,7 @@ impl SweepPreview {
             absences,
             under_way: None,
             company: Company::default(),
+            is_abandoned: Arc::default(),
         })
     }
 
@@ -226,6 +239,15 @@ impl SweepPreview {
 
     pub(super) fn among(self, company: Company) -> Self {
         Self { company, ..self }
+    }
+
+    pub fn interest(&self) -> Interest {
+        Interest(self.is_abandoned.clone())
+    }
+
+    /// For how long the sweep has gone on since `at`. One that has not begun loses no time while it is forecast.
+    pub fn age(&self) -> Seconds {
+        if self.under_way.is_some() { (now() - self.at).max(Seconds::ZERO) } else { Seconds::ZERO }
     }
 
     pub fn deadline(&self) -> Option<Seconds> {
@@ -272,9 +294,10 @@ impl SweepPreview {
         Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences, obstacle })
     }
 
-    fn forecast_options(&self) -> ForecastOptions {
+    fn forecast_options(&self) -> ForecastOptions<'_> {
         let effort = if self.under_way.is_some() { EFFORT_IF_UNDER_WAY } else { EFFORT };
-        ForecastOptions { effort, seed: self.model.config.seed, delay: Seconds::ZERO }
+        let abandoned = Some(&*self.is_abandoned);
+        ForecastOptions { effort, seed: self.model.config.seed, delay: Seconds::ZERO, abandoned }
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
@@ -283,12 +306,16 @@ impl SweepPreview {
         }
         let loads = self.model.load_forecasts();
         let options = self.forecast_options();
-        match self.among_others(planned) {
+        let forecast = match self.among_others(planned) {
             Some(running) => running.forecast(&loads, options).0,
             None => {
                 forecast_from(Cow::Borrowed(&planned.engine), &loads, &self.model.overheads, Seconds::ZERO, options)
             }
+        };
+        if let Err(NoForecast::Abandoned) = forecast {
+            debug!("a forecast was stopped, as its client has gone");
         }
+        forecast
     }
 
     /// The forecasts under other choices. In each, other sweeps leave this one the share of its hosts that they do in
@@ -463,5 +490,6 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
         machines: Vec::new(),
         under_way: Some(running),
         company: Company { hindrances: hindrances(view, live), ..Company::default() },
+        is_abandoned: Arc::default(),
     })
 }
