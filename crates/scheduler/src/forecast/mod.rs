@@ -2,10 +2,11 @@
 //!
 //! Start with [`forecast`]. It takes the exact `formula` where there is one. Otherwise it samples: by replaying the
 //! engine in virtual time, or as a `fluid` where tasks are too many for that. `failures` and `traffic` allow
-//! for what a run has shown, and `sharing` for other sweeps.
+//! for what a run has shown, and `sharing` for other sweeps, each of which has a `demand`.
 //! `what_if` and `trial` forecast and simulate sweeps that have not begun, and `backtest` scores the load predictors.
 
 pub mod backtest;
+mod demand;
 mod failures;
 mod fluid;
 mod formula;
@@ -17,7 +18,9 @@ pub mod what_if;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use demand::guess_demand;
 use failures::FailureModel;
 pub use failures::{AttemptTally, FailureOutlook, ObservedFailures};
 use fluid::Fluid;
@@ -30,7 +33,7 @@ pub use traffic::Traffic;
 use traffic::TrafficModel;
 
 use crate::engine::Engine;
-use crate::fairshare::Pace;
+use crate::fairshare::Paces;
 use crate::leases::HeldTask;
 use crate::simulate::{Beliefs, Truth, World};
 
@@ -71,7 +74,9 @@ pub struct Forecast {
     /// About how much is sent and fetched in the time that is counted for transfers.
     pub moved: Bytes,
     /// What other sweeps leave of the hosts, if they slow this one.
-    pub pace: Option<Pace>,
+    pub paces: Option<Paces>,
+    /// Whether the end depends on another sweep that has no forecast, and whose length is guessed.
+    pub rests_on_guess: bool,
 }
 
 /// What takes time besides the tasks' costs, and is not known to an engine.
@@ -82,7 +87,7 @@ pub struct Overheads {
     /// What a running task has had on average, for each program of which none has finished.
     pub usage_so_far: BTreeMap<ProgramId, ResourceUsage>,
     /// What other sweeps leave of the hosts, if that has been worked out already.
-    pub pace: Option<Pace>,
+    pub paces: Option<Paces>,
     /// The tasks that wait for hosts which are out of reach.
     pub held: Vec<HeldTask>,
 }
@@ -107,22 +112,34 @@ pub enum NoForecast {
     NoHost,
     #[error("it waits for a sweep that has no forecast yet")]
     Turn,
+    #[error("nobody waits for it any more")]
+    Abandoned,
 }
 
 /// How a forecast is made.
 #[derive(Clone, Copy, Debug)]
-pub struct ForecastOptions {
+pub struct ForecastOptions<'a> {
     /// About how many attempts may be simulated in all.
     pub effort: usize,
     pub seed: u64,
     /// The sweep meets the load that is expected from this much later on.
     pub delay: Seconds,
+    /// Another thread may set this to stop the forecast, which then gives no result.
+    pub abandoned: Option<&'a AtomicBool>,
 }
 
-impl ForecastOptions {
+impl ForecastOptions<'_> {
     /// The options for a forecast that is made again and again while a sweep runs.
     pub fn live(seed: u64) -> Self {
-        Self { effort: 60_000, seed, delay: Seconds::ZERO }
+        Self { effort: 60_000, seed, delay: Seconds::ZERO, abandoned: None }
+    }
+
+    fn is_abandoned(self) -> bool {
+        self.abandoned.is_some_and(|abandoned| abandoned.load(Ordering::Relaxed))
+    }
+
+    fn go_on(self) -> Result<(), NoForecast> {
+        if self.is_abandoned() { Err(NoForecast::Abandoned) } else { Ok(()) }
     }
 }
 
@@ -144,9 +161,21 @@ pub fn forecast_from(
     now: Seconds,
     options: ForecastOptions,
 ) -> Result<Forecast, NoForecast> {
+    refit_and_forecast(&mut engine, load_forecasts, overheads, now, options)
+}
+
+fn refit_and_forecast(
+    engine: &mut Cow<Engine>,
+    load_forecasts: &PoolForecast,
+    overheads: &Overheads,
+    now: Seconds,
+    options: ForecastOptions,
+) -> Result<Forecast, NoForecast> {
+    options.go_on()?;
     if engine.contending().next().is_some() {
         engine.to_mut().refit_running(&overheads.usage_so_far, now);
     }
+    let engine: &Engine = engine;
     let input = engine.planning_input();
     let needs = || engine.unfinished().map(|task| &input.workload.demand(task).needs);
     if let unknown @ 1.. = needs().filter(|needs| input.costs.source(needs).is_none()).count() {
@@ -165,31 +194,30 @@ pub fn forecast_from(
     let running = engine.contending().filter(|attempt| !attempt.has_exited).count();
 
     let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
-    let failures = FailureModel::of(&engine, &overheads.failures, has_timeouts, now);
+    let failures = FailureModel::of(engine, &overheads.failures, has_timeouts, now);
     let held = &overheads.held;
-    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && !failures.takes_time() && held.is_empty());
+    let exact = formula::exact(engine).filter(|_| beliefs.are_exact() && !failures.takes_time() && held.is_empty());
     let (MethodResult { mut distribution, method, mut moved }, load_alone) = match exact {
         Some(distribution) => (MethodResult { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
-            let estimate = sampled(&engine, load_forecasts, beliefs.clone(), &failures, held, now, options);
+            let estimate = sampled(engine, load_forecasts, beliefs.clone(), &failures, held, now, options)?;
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
             let smaller = ForecastOptions { effort: options.effort / 4, ..options };
-            let load_alone = (!beliefs.are_exact()).then(|| {
-                sampled(&engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller).distribution
-            });
-            (estimate, load_alone)
+            let load_alone = (!beliefs.are_exact())
+                .then(|| sampled(engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller));
+            (estimate, load_alone.transpose()?.map(|it| it.distribution))
         }
     };
     let whole = variance(&distribution);
     let cost_share = (whole > 1e-12).then(|| load_alone.map_or(0.0, |load| (1.0 - variance(&load) / whole).max(0.0)));
     let loads =
         input.pool.usable().filter(|(host, _)| !engine.is_spared(*host)).map(|(_, host)| host.evidence).collect();
-    if let Some(traffic) = TrafficModel::of(&engine, &overheads.traffic) {
+    if let Some(traffic) = TrafficModel::of(engine, &overheads.traffic) {
         distribution = distribution.stretched(|time| traffic.delay(time));
         moved = [moved, traffic.moved()].into_iter().sum();
     }
-    if let Some(pace) = overheads.pace.as_ref().map(|pace| pace.after(options.delay)) {
-        distribution = distribution.stretched(|time| pace.delay(time));
+    if let Some(paces) = &overheads.paces {
+        distribution = paces.stretch(&distribution, options.delay);
     }
     let failures = failures.outlook(options.seed);
     Ok(Forecast {
@@ -201,7 +229,8 @@ pub fn forecast_from(
         cost_share,
         failures,
         moved,
-        pace: overheads.pace.clone(),
+        paces: overheads.paces.clone(),
+        rests_on_guess: false,
     })
 }
 
@@ -227,13 +256,15 @@ fn sampled(
     held: &[HeldTask],
     now: Seconds,
     options: ForecastOptions,
-) -> MethodResult {
+) -> Result<MethodResult, NoForecast> {
     let input = engine.planning_input();
     let tasks = engine.tally().left;
     let horizon = engine.horizon();
-    let paths = |seeds: &mut Random| -> Vec<Option<LoadPath>> {
+    // Every future begins with its paths, so this is where an abandoned forecast stops.
+    let paths = |seeds: &mut Random| -> Result<Vec<Option<LoadPath>>, NoForecast> {
+        options.go_on()?;
         let drawn = load_forecasts.draw(options.delay + horizon, seeds).into_iter();
-        drawn.map(|path| path.map(|path| path.after(options.delay))).collect()
+        Ok(drawn.map(|path| path.map(|path| path.after(options.delay))).collect())
     };
     let seeds = &mut Random::seed_from_u64(options.seed);
     let slots = input.pool.slots();
@@ -249,9 +280,9 @@ fn sampled(
     };
     if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, held, share, now)) {
         let runs = (options.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
-        let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds) * failures.draw_load(seeds).work);
-        let distribution = Distribution::of_samples(times.collect());
-        return MethodResult { distribution, method: Method::Fluid { runs }, moved: Bytes(0) };
+        let times = (0..runs).map(|_| Ok(fluid.draw(&paths(seeds)?, seeds) * failures.draw_load(seeds).work));
+        let distribution = Distribution::of_samples(times.collect::<Result<_, _>>()?);
+        return Ok(MethodResult { distribution, method: Method::Fluid { runs }, moved: Bytes(0) });
     }
 
     let mut world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
@@ -270,13 +301,14 @@ fn sampled(
     let mut moved = Bytes(0);
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
         world.task_failures = failures.draw(seeds);
-        let paths = paths(seeds);
+        let paths = paths(seeds)?;
         let outages = paths.iter().flatten().filter_map(LoadPath::outages);
         spent += ATTEMPTS_PER_OUTAGE * outages.map(|outages| 1 + outages.onsets_by(horizon)).sum::<usize>();
         let copy = sketch.as_ref().map(|sketch| (sketch, paths.clone()));
         let mut simulation = world.with_load_paths(engine.clone(), now, paths, seeds);
         let sketched = copy.map(|(sketch, paths)| sketch.end(&paths, simulation.truth()));
-        simulation.run_until(|_| false);
+        simulation.run_until(|_| options.is_abandoned());
+        options.go_on()?;
         spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_PER_ATTEMPT;
         let log = simulation.finish();
         moved = log.moved;
@@ -285,10 +317,10 @@ fn sampled(
     }
     let runs = times.len();
     if let Some(sketch) = sketch.filter(|_| 2 * runs < sketches) {
-        let ends = (0..sketches).map(|_| sketch.end(&paths(seeds), Truth::draw(&beliefs, seeds)));
-        times = sketch::as_replayed(&pairs, &Vec::from_iter(ends));
+        let ends = (0..sketches).map(|_| Ok(sketch.end(&paths(seeds)?, Truth::draw(&beliefs, seeds))));
+        times = sketch::as_replayed(&pairs, &ends.collect::<Result<Vec<_>, _>>()?);
     }
-    MethodResult { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved }
+    Ok(MethodResult { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved })
 }
 
 #[cfg(test)]
