@@ -294,3 +294,65 @@ fn a_gather_is_not_given_the_results_that_a_mended_script_has_not_made_again() {
     run_here(&lab, &[], "sh gather.sh").exits(0);
     assert_eq!(lab.read("all"), "new\nnew\nnew\n");
 }
+
+#[test]
+fn a_file_that_a_task_did_without_counts_once_another_step_has_written_it() {
+    for (script, settings) in [
+        ("for m in svm knn; do cat runs/$m.txt || true; done > table", ""),
+        ("for f in runs/*.txt; do cat $f; done > table; true", ""),
+        ("f=$(cut -d= -f2 best.ini); if [ -e $f ]; then cat $f; fi > table", "file=runs/knn.txt"),
+    ] {
+        let lab = Lab::new();
+        lab.write("look.sh", script);
+        lab.write("best.ini", settings);
+        lab.write("make.sh", "mkdir -p runs; echo $1 > runs/$1.txt");
+        run_here(&lab, &[], "sh look.sh").exits(0);
+        run_here(&lab, &[], "sh make.sh knn").exits(0);
+        says(run_here(&lab, &[], "sh look.sh"), 2, "`runs/knn.txt` is new in the project");
+        run_here(&lab, &["--rerun-changed"], "sh look.sh").exits(0);
+        assert_eq!(lab.read("table"), "knn\n");
+    }
+}
+
+#[test]
+fn more_seeds_leave_the_results_of_a_step_that_reads_its_own_seeds_file() {
+    let lab = Lab::new();
+    lab.write("train.sh", "mkdir -p runs; echo $1 > runs/$1.txt");
+    lab.write("score.sh", "mkdir -p scores; cp runs/$1.txt scores/$1.csv || exit 1");
+    for (seeds, expected) in [("s=1..2", [2, 0, 0, 0]), ("s=1..3", [1, 2, 0, 0])] {
+        for step in ["sh train.sh {s}", "sh score.sh {s}"] {
+            assert_eq!(counts(&run_here(&lab, &["--param", seeds], step).exits(0)), expected);
+        }
+    }
+}
+
+#[test]
+fn a_later_step_gets_the_results_that_it_speaks_of_although_git_ignores_them() {
+    let lab = Lab::new();
+    lab.write(".gitignore", "models/\ndumps/");
+    lab.write("train.sh", "mkdir -p models dumps; echo svm > models/a.txt; echo big > dumps/a.bin");
+    lab.write("evaluate.sh", "cat models/*.txt > table; ls > seen");
+    run_here(&lab, &[], "sh train.sh").exits(0);
+    says(run_here(&lab, &[], "sh evaluate.sh"), 0, "Tasks begin without `dumps/a.bin`");
+    assert_eq!(lab.read("table"), "svm\n");
+    assert!(!lab.read("seen").contains("dumps"));
+    lab.write(".gleanerignore", "models");
+    run_here(&lab, &["--rerun"], "sh evaluate.sh").exits(0);
+    assert_eq!(lab.read("table"), "");
+}
+
+#[test]
+fn neither_an_input_folder_nor_an_edit_brings_back_what_a_corrected_command_wrote() {
+    let lab = Lab::new();
+    lab.write("work/data", "d");
+    lab.write("fit.sh", "[ -e work/model ] || echo $1 $(cat work/data) > work/model");
+    for epochs in [1, 2] {
+        run_here(&lab, &["--input", "work"], &format!("sh fit.sh {epochs}")).exits(0);
+        assert_eq!(lab.read("work/model"), format!("{epochs} d\n"));
+    }
+    lab.write("work/model", "2 d\na note\n");
+    says(run_here(&lab, &[], "sh fit.sh 3"), 3, "--force");
+    assert_eq!(lab.read("work/model"), "2 d\na note\n");
+    run_here(&lab, &["--force"], "sh fit.sh 3").exits(0);
+    assert_eq!(lab.read("work/model"), "3 d\n");
+}

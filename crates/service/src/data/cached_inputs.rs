@@ -94,7 +94,7 @@ pub(crate) async fn without_cached(
         return Ok(None);
     }
     // An input that cannot be read is a run's to report.
-    let index = InputIndex::of(graph, &SweepInputs::hashed().take_all(sweep, tasks).unwrap_or_default());
+    let index = InputIndex::of(graph, &SweepInputs::hashed().take_unfiltered(sweep, tasks).unwrap_or_default());
     let missing = Vec::from_iter(listings.iter().map(|(disk, listing)| (*disk, index.missing(listing, graph))));
 
     // A file has one size for all disks, so it shrinks only by what they all hold.

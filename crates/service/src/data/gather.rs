@@ -81,7 +81,7 @@ impl TaskInputs<'_> {
     /// What the input stands for. An input that tasks write is looked for once, until `SweepInputs::forget_products`.
     pub(crate) fn gather(&self, input: &FileRef) -> Result<Arc<GatheredInput>, InputError> {
         if !self.loaded.sweep.is_product(self.task, input) {
-            let items = self.inputs.find(self.task, input, |_| true)?;
+            let items = self.inputs.find_given(self.task, input, self.loaded, self.store)?;
             return Ok(GatheredInput { items, ..GatheredInput::default() }.into());
         }
         self.inputs

@@ -1,14 +1,15 @@
 //! The submitter's side of inputs: finding, hashing and snapshotting them, once each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gleaner_model::{Bytes, FileRef, Task, TaskFolder, TaskId};
+use gleaner_model::{Bytes, FileRef, Task, TaskFolder, TaskId, normalize};
 use gleaner_protocol::{EntryKind, FileVersion, content_of, hash_of};
 use gleaner_spec::{Problem, Sweep};
+use gleaner_store::Store;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -17,6 +18,7 @@ use crate::data::project::Project;
 use crate::data::scratch::Scratch;
 use crate::data::virtual_environments;
 use crate::provenance::problem_of;
+use crate::submit::version::LoadedSweep;
 
 /// A file or folder among a task's inputs. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -128,8 +130,27 @@ impl SweepInputs {
     /// Copies those inputs of the tasks that no task makes, and gives all that it has.
     pub(crate) fn take_all(
         &self,
+        loaded: &LoadedSweep,
+        tasks: impl Iterator<Item = TaskId>,
+        store: &Store,
+    ) -> Result<InputSnapshot, Problem> {
+        self.take_each(&loaded.sweep, tasks, |task, input| self.find_given(task, input, loaded, store))
+    }
+
+    /// The same with every file that is there, which will do for an estimate of their size.
+    pub(super) fn take_unfiltered(
+        &self,
         sweep: &Sweep,
         tasks: impl Iterator<Item = TaskId>,
+    ) -> Result<InputSnapshot, Problem> {
+        self.take_each(sweep, tasks, |task, input| self.find(task, input, |_| true))
+    }
+
+    fn take_each(
+        &self,
+        sweep: &Sweep,
+        tasks: impl Iterator<Item = TaskId>,
+        find: impl Fn(&Task, &FileRef) -> io::Result<InputEntries>,
     ) -> Result<InputSnapshot, Problem> {
         let mut previous = None;
         for id in tasks.filter(|&id| sweep.has_inputs(id)) {
@@ -138,10 +159,34 @@ impl SweepInputs {
             }
             let task = sweep.task(id);
             for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
-                self.find(&task, input, |_| true).map_err(|error| problem_of(sweep, id, None, error.to_string()))?;
+                find(&task, input).map_err(|error| problem_of(sweep, id, None, error.to_string()))?;
             }
         }
         Ok(self.snapshot())
+    }
+
+    /// The files of an input that none of the sweep's tasks declares. In a project, a folder or glob does not bring back what
+    /// the snapshot is without because tasks wrote it: their own earlier work, or that of a command which they correct.
+    pub(super) fn find_given(
+        &self,
+        task: &Task,
+        input: &FileRef,
+        loaded: &LoadedSweep,
+        store: &Store,
+    ) -> io::Result<InputEntries> {
+        if task.folder != TaskFolder::Project {
+            return self.find(task, input, |_| true);
+        }
+        let project = Project::of(&task.base, loaded, self, store)?;
+        self.entries_or(input_key(task, input), || {
+            let start = normalize(&task.base.join(input.fixed_start()));
+            let written = store.outputs().with_prefix(&start.to_string_lossy()).map_err(io::Error::other)?;
+            let written = written.iter().filter(|file| file.is_undeclared() && !file.is_folder());
+            let paths = written.filter_map(|file| Path::new(&file.stamp.path).strip_prefix(&task.base).ok()?.to_str());
+            let withheld = paths.filter(|&path| path != input.path && project.file(path).is_none());
+            let withheld = BTreeSet::from_iter(withheld.map(|path| task.base.join(path)));
+            self.take_from(input, &task.base, |file| !withheld.contains(file)).map(InputEntries::from)
+        })
     }
 
     /// What `input` named when it was first asked for, as far as `is_wanted` held of their full paths.

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | `Project` | The short hash of each essential file |
 //! | `ProjectIncidentals` | That of each incidental file, after `PAPERWORK` if that is its role |
-//! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. For each pattern of files that its scripts test for, after a `/`, the state `TESTED`. For each compiled program that it ran, after a `/`, `COMPILED` and the endings of the files that the task wrote or read. |
+//! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. For each pattern of files that its scripts test for, after a `/`, the state `TESTED`, and `SOUGHT` for each other that they may look for and do without. For each compiled program that it ran, after a `/`, `COMPILED` and the endings of the files that the task wrote or read. |
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -24,6 +24,7 @@ use gleaner_store::{Store, StoreError};
 
 use super::comparison::FILES_NAMED;
 use crate::data::gather::{InputError, TaskInputs};
+use crate::data::project::mentions::Patterns;
 use crate::data::project::originals::GivenFile;
 use crate::data::project::{Project, Role, mentions, short_hash};
 
@@ -36,6 +37,7 @@ const GONE: &str = "gone";
 /// The state of a file that has changed, and that the task did not open.
 const EDITED: char = '~';
 const TESTED: &str = "tested";
+const SOUGHT: &str = "sought";
 const COMPILED: &str = "compiled ";
 const ANY_ENDING: &str = "*";
 /// A listing up to this long is kept in the provenance itself, as each task may have one of its own.
@@ -51,10 +53,27 @@ pub(crate) struct ProjectComparisons {
     listings: Cache<String, Arc<Listing>>,
     /// By the recorded states of those two subjects.
     drifts: Cache<[String; 2], Arc<Drift>>,
-    /// The patterns of the files that each script tests for, by its path. A compiled program has `None`.
-    tested: Mutex<BTreeMap<String, Option<BTreeSet<String>>>>,
+    /// By the path of each file that a task has opened.
+    texts: Mutex<BTreeMap<String, FileText>>,
     /// The paperwork that any of the project's scripts names.
     mentioned: OnceLock<BTreeSet<String>>,
+}
+
+/// The patterns of the files that a file's text speaks of.
+enum FileText {
+    /// It has `sought` ones only if it can do without a file.
+    Script { tested: BTreeSet<String>, sought: Option<BTreeSet<String>> },
+    /// Any other file, which names some only if it holds settings.
+    Other { named: BTreeSet<String> },
+}
+
+impl FileText {
+    fn read(path: &Path) -> Self {
+        match mentions::script_text(path) {
+            Some(text) => Self::Script { tested: mentions::tested_in(&text), sought: mentions::sought_in(&text) },
+            None => Self::Other { named: mentions::paths_in_settings(path) },
+        }
+    }
 }
 
 struct Cache<K, V>(Mutex<BTreeMap<K, V>>);
@@ -236,22 +255,41 @@ fn tested_by(project: &Project, task: &Task, produced: &ProducedFiles) -> Listin
         Some(seen) => Vec::from_iter(&seen.files),
         None => project.files().map(|(path, ..)| path).collect(),
     };
-    let mut known = project.comparisons().tested.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = project.comparisons().texts.lock().unwrap_or_else(PoisonError::into_inner);
     let mut programs = Vec::new();
+    let mut sought = BTreeSet::new();
+    let mut can_do_without = false;
     for path in opened {
-        let read = || mentions::script_text(&task.base.join(path)).map(|text| mentions::tested_in(&text));
-        match known.entry(path.clone()).or_insert_with(read) {
-            Some(own) => patterns.extend(own.iter().cloned()),
-            None if project.file(path).is_some_and(|file| file.executable) => programs.push(path),
-            None => {}
+        match known.entry(path.clone()).or_insert_with(|| FileText::read(&task.base.join(path))) {
+            FileText::Script { tested, sought: own } => {
+                patterns.extend(tested.iter().cloned());
+                can_do_without |= own.is_some();
+                sought.extend(own.iter().flatten().cloned());
+            }
+            FileText::Other { .. } if project.file(path).is_some_and(|file| file.executable) => programs.push(path),
+            FileText::Other { named } if project.role_of(path) == Some(Role::Essential) => {
+                sought.extend(named.iter().cloned())
+            }
+            FileText::Other { .. } => {}
         }
     }
+    sought.retain(|pattern| can_do_without && !stands_for_own_file(pattern, task, produced));
     // A program holds the endings of its own inputs and outputs, so those are no sign of a test.
     let written = produced.in_project.iter().chain(&produced.outputs).map(|entry| &entry.path);
     let used = written.chain(seen.into_iter().flat_map(|seen| &seen.files)).filter(|_| !programs.is_empty());
     let endings = Vec::from_iter(BTreeSet::from_iter(used.map(|path| ending_of(path)))).join("/");
     let programs = programs.iter().map(|path| (format!("/{path}"), format!("{COMPILED}{endings}")));
-    patterns.into_iter().map(|pattern| (format!("/{pattern}"), TESTED.into())).chain(programs).collect()
+    let patterns = sought.into_iter().map(|it| (it, SOUGHT)).chain(patterns.into_iter().map(|it| (it, TESTED)));
+    patterns.map(|(pattern, state)| (format!("/{pattern}"), state.into())).chain(programs).collect()
+}
+
+/// Whether the pattern is for a file that the task wrote, or for one that it read and that is named after one of its
+/// parameters. Its other matches are then other tasks' files.
+fn stands_for_own_file(pattern: &str, task: &Task, produced: &ProducedFiles) -> bool {
+    let written = produced.in_project.iter().chain(&produced.outputs).map(|entry| &entry.path);
+    let read = produced.reads.iter().flat_map(|seen| &seen.files);
+    let own = read.filter(|path| task.params.iter().any(|(_, value)| !value.is_empty() && path.contains(value)));
+    written.chain(own).any(|path| mentions::is_meant(pattern, path))
 }
 
 fn mentioned_paperwork(project: &Project, base: &Path) -> BTreeSet<String> {
@@ -343,7 +381,13 @@ pub(crate) fn keep_to_changes(
     let would_be_met = |path: &str| would_be_listed(path, &then) || is_tested(path);
     if !drift.arrivals.is_empty() {
         let named = loaded.sweep.files_named_by(id, task);
-        let counts = |path: &&String| named.iter().any(|file| file.covers(path)) || would_be_met(path);
+        let sought = then.iter().filter(|&(_, state)| state == SOUGHT).map(|(pattern, _)| pattern[1..].to_owned());
+        let sought = Patterns::from_iter(sought);
+        // Logs, and the data that other tasks are given by name, are not what a script looks for in passing.
+        let is_sought =
+            |path: &str| project.role_of(path) == Some(Role::Data) && !drift.named.contains(path) && sought.reach(path);
+        let counts =
+            |path: &&String| named.iter().any(|file| file.covers(path)) || would_be_met(path) || is_sought(path);
         reads.extend(drift.arrivals.iter().filter(counts).filter_map(|path| Some((path.clone(), hash_now(path)?))));
     }
     let missed = drift.departures.iter().filter(|&path| !then.contains_key(path) && would_be_met(path));

@@ -295,7 +295,7 @@ impl Revision {
         }
         let about_projects = take_projects(&self.loaded, states.open(), &inputs, store)?;
         left.notes.extend(about_projects.into_iter().filter(|_| has_new_inputs));
-        let snapshot = inputs.take_all(&self.loaded.sweep, states.open())?;
+        let snapshot = inputs.take_all(&self.loaded, states.open(), store)?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         Ok(Prepared {
             version: SweepVersion::new(&self.record, self.loaded, states, inputs.into(), self.environment, store)?,
@@ -327,7 +327,7 @@ impl Revision {
             take_environments(&self.loaded.sweep, &inputs, store)?;
         }
         left.notes.extend(take_projects(&self.loaded, states.open(), &inputs, store)?);
-        inputs.take_all(&self.loaded.sweep, states.open())?;
+        inputs.take_all(&self.loaded, states.open(), store)?;
         Ok((left, states))
     }
 

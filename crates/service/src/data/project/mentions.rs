@@ -39,6 +39,8 @@ const LISTINGS: [&str; 10] =
     ["glob", "iglob", "rglob", "listdir", "scandir", "iterdir", "walk", "readdir", "opendir", "ls"];
 /// What scripting languages call going on after an error.
 const RECOVERIES: [&str; 6] = ["except", "suppress", "catch", "tryCatch", "try", "rescue"];
+const SETTINGS_ENDINGS: [&str; 7] = ["json", "yaml", "yml", "toml", "ini", "cfg", "conf"];
+const LARGEST_SETTINGS: u64 = 16 << 10;
 /// A path is followed back through this many assignments, as in `path = folder / name`.
 const MOST_ASSIGNMENTS: usize = 3;
 const LONGEST_LINE: usize = 1000;
@@ -70,6 +72,79 @@ pub(crate) fn tested_in(script: &str) -> BTreeSet<String> {
 /// Patterns for every file that the script may name.
 pub(crate) fn named_in(script: &str) -> BTreeSet<String> {
     code_lines(script).flat_map(patterns).collect()
+}
+
+/// Patterns for the paths that the text spells out: what stands in quotes, and elsewhere the words with a `/`.
+pub(crate) fn written_out_in(text: &str) -> BTreeSet<String> {
+    let in_line = |line: &str| {
+        let quoted = line.split(['"', '\'']).skip(1).step_by(2).filter(|text| !text.contains(' ')).flat_map(patterns);
+        Vec::from_iter(quoted.chain(patterns(line).into_iter().filter(|word| word.contains('/'))))
+    };
+    code_lines(text).flat_map(in_line).collect()
+}
+
+/// Patterns for the files that a script may look for and do without, or `None` if it would fail without any file that it
+/// opens. A bare word counts only as a folder that it lists.
+pub(crate) fn sought_in(script: &str) -> Option<BTreeSet<String>> {
+    let can_do_without = recovers(script) || lists_files(script) || code_lines(script).any(has_test);
+    let paths = written_out_in(script).into_iter().filter(|word| word.contains(['.', '/']));
+    let folders = code_lines(script).filter(|line| lists_files(line)).flat_map(written_out_in);
+    can_do_without.then(|| paths.chain(folders).collect())
+}
+
+/// The names in a small file of settings that may be those of files.
+pub(crate) fn paths_in_settings(path: &Path) -> BTreeSet<String> {
+    let is_settings = path.extension().is_some_and(|own| SETTINGS_ENDINGS.iter().any(|ending| own == *ending))
+        && fs::metadata(path).is_ok_and(|file| file.len() <= LARGEST_SETTINGS);
+    let text = is_settings.then(|| fs::read_to_string(path).ok()).flatten().unwrap_or_default();
+    let is_path = |word: &String| word.contains(['.', '/']) && word.parse::<f64>().is_err();
+    named_in(&text).into_iter().filter(is_path).collect()
+}
+
+/// The functions that the script defines, and the words on the lines where it chooses among steps.
+pub(crate) fn steps_in(script: &str) -> BTreeSet<String> {
+    let chooses = |line: &&str| {
+        ["==", "add_parser"].iter().any(|sign| line.contains(sign)) || line.split(' ').any(|word| word == "case")
+    };
+    // The label of a shell's `case` ends with a bracket that it did not open.
+    let labels = code_lines(script).filter_map(|line| Some(line.split_once(')').filter(|it| !it.0.contains('('))?.0));
+    let defined = code_lines(script).filter_map(|line| line.strip_prefix("def ")?.split('(').next());
+    code_lines(script).filter(chooses).chain(labels).chain(defined).flat_map(identifiers).map(String::from).collect()
+}
+
+/// Many patterns, of which most are plain names.
+#[derive(Default)]
+pub(crate) struct Patterns {
+    plain: BTreeSet<String>,
+    wild: BTreeSet<String>,
+}
+
+impl Patterns {
+    /// Whether one is meant for the file, or is the name of a folder above it.
+    pub(crate) fn reach(&self, path: &str) -> bool {
+        let is_named = |path: &str| {
+            let mut ends = path.match_indices('/').map(|(slash, _)| &path[slash + 1..]).chain([path]);
+            ends.any(|end| self.plain.contains(end))
+        };
+        Path::new(path).ancestors().filter_map(Path::to_str).any(is_named)
+            || self.wild.iter().any(|pattern| is_meant(pattern, path))
+    }
+}
+
+impl Extend<String> for Patterns {
+    fn extend<T: IntoIterator<Item = String>>(&mut self, patterns: T) {
+        for pattern in patterns {
+            if pattern.contains('*') { &mut self.wild } else { &mut self.plain }.insert(pattern);
+        }
+    }
+}
+
+impl FromIterator<String> for Patterns {
+    fn from_iter<T: IntoIterator<Item = String>>(patterns: T) -> Self {
+        let mut all = Self::default();
+        all.extend(patterns);
+        all
+    }
 }
 
 /// Whether the script looks through folders for files.

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Which of the folder's files belong to the project | `selection` |
 //! | Which of those a sweep's tasks are given, and in what role | `snapshot` |
-//! | Which earlier commands those tasks take the place of | `steps` |
+//! | Which earlier commands those tasks take the place of | `steps`, with `purposes` and `scripts` |
 //! | What scripts and programs do with files, as far as their text shows | `mentions` |
 //! | The hashes and copies that are kept from run to run | `archive` |
 //! | Getting a snapshot to a host's disk | `sending` |

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use gleaner_model::code_ending;
 use gleaner_protocol::ModuleSearch;
 
-use super::mentions;
+use super::mentions::{self, Patterns};
 
 /// The scripts of the project in `base`. Each is read once.
 pub(super) struct Scripts<'a> {
@@ -33,6 +33,10 @@ struct Script {
     lists_files: bool,
     /// It goes on after errors, so it may look for a file by trying to open it.
     recovers: bool,
+    /// The functions that it and its modules define, and the words that they branch on.
+    steps: BTreeSet<String>,
+    /// The files and folders that it and its modules may name.
+    named: Patterns,
     /// The patterns of the files that the script itself tests for.
     tested: BTreeSet<String>,
     /// The same for each of its modules.
@@ -85,6 +89,16 @@ impl<'a> Scripts<'a> {
         self.get(program).is_none_or(|script| script.lists_files || script.recovers || has_tests(&script))
     }
 
+    /// Whether the program's code has a step of that name.
+    pub(super) fn has_step(&mut self, program: &str, word: &str) -> bool {
+        self.get(program).is_some_and(|script| script.steps.contains(word))
+    }
+
+    /// Whether the program's code may name the file, or a folder that holds it.
+    pub(super) fn names(&mut self, program: &str, path: &str) -> bool {
+        self.get(program).is_some_and(|script| script.named.reach(path))
+    }
+
     fn get(&mut self, program: &str) -> Option<Rc<Script>> {
         if !self.known.contains_key(program) {
             self.known.insert(program.into(), Script::read(&self.base.join(program)).map(Rc::new));
@@ -101,6 +115,8 @@ impl Script {
             is_shell: code_ending(path) == Some("sh") || own.lines().next().is_some_and(|first| first.ends_with("sh")),
             lists_files: mentions::lists_files(&own),
             recovers: mentions::recovers(&own),
+            steps: mentions::steps_in(&own),
+            named: Patterns::from_iter(mentions::written_out_in(&own)),
             tested: mentions::tested_in(&own),
             modules: BTreeMap::new(),
         };
@@ -110,6 +126,8 @@ impl Script {
                 search.found(&module, String::new(), &text);
                 script.lists_files |= mentions::lists_files(&text);
                 script.recovers |= mentions::recovers(&text);
+                script.steps.extend(mentions::steps_in(&text));
+                script.named.extend(mentions::written_out_in(&text));
                 script.modules.insert(module, mentions::tested_in(&text));
             }
         }

@@ -83,6 +83,21 @@ impl Selection {
         self.own_rules.matched(path, false).is_whitelist()
     }
 
+    /// Whether an `IGNORE_FILE` of the project leaves the file out.
+    pub(super) fn is_unwanted(&self, path: &str) -> bool {
+        let file = self.base.join(path);
+        let folders = file.ancestors().skip(1).take_while(|&folder| folder != self.base);
+        let inner = folders.map(|folder| folder.join(IGNORE_FILE)).filter(|rules| rules.is_file());
+        let ignores = |rules: &Gitignore| rules.matched_path_or_any_parents(&file, false).is_ignore();
+        ignores(&self.own_rules) || inner.into_iter().any(|rules| ignores(&Gitignore::new(rules).0))
+    }
+
+    /// Adds a file that a task wrote and that the ignore files have left out, unless it is gone or may hold secrets.
+    pub(super) fn add_output(&mut self, path: &str) {
+        let found = fs::metadata(self.base.join(path)).ok().filter(|_| !path.split('/').any(is_secrets_name));
+        self.files.extend(found.filter(Metadata::is_file).map(|found| (path.into(), found)));
+    }
+
     fn refuse_unless_meant(&self, reason: &str) -> io::Result<()> {
         if self.base.join(IGNORE_FILE).exists() {
             return Ok(());
@@ -179,8 +194,7 @@ impl Selection {
             if belongs_to_tools(path, is_folder) || is_a_hosts || own_folders.iter().any(|own| own == path) {
                 return false;
             }
-            let is_secret = (SECRETS.contains(&&*name) || name.starts_with(".env."))
-                && !own_rules.matched(path, is_folder).is_whitelist();
+            let is_secret = is_secrets_name(&name) && !own_rules.matched(path, is_folder).is_whitelist();
             if is_secret {
                 secrets.lock().unwrap_or_else(PoisonError::into_inner).push(path.into());
             }
@@ -195,6 +209,10 @@ impl Selection {
             .map(String::from)
             .ok_or_else(|| unreadable(&format!("{}: its name is not UTF-8", inside.display())))
     }
+}
+
+fn is_secrets_name(name: &str) -> bool {
+    SECRETS.contains(&name) || name.starts_with(".env.")
 }
 
 /// The `ignore` crate passes in silence over an ignore file that it cannot read, or over the rest of one. What that names

@@ -18,7 +18,7 @@ use super::Role;
 use super::archive::{Archive, Contents};
 use super::originals::Originals;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
-use super::steps::{Inheritance, Step, Steps};
+use super::steps::{Inheritance, Mention, Step, Steps};
 use crate::data::inputs::InputEntry;
 use crate::provenance::is_in_place;
 use crate::submit::version::LoadedSweep;
@@ -31,6 +31,7 @@ const PAPERWORK_NAMES: [&str; 9] =
 /// Files with these endings are plots and notebooks in some projects, and what tasks work on in others.
 const PLOT_OR_DATA_ENDINGS: [&str; 5] = ["png", "svg", "jpg", "jpeg", "ipynb"];
 const SECRETS_NAMED: usize = 3;
+const PATHS_ADVISED: usize = 5;
 
 pub(super) struct Taken {
     /// Folders are among the essential entries.
@@ -41,15 +42,21 @@ pub(super) struct Taken {
 /// Hashes the project's files. If there is a folder for `copies`, each is also put there under its hash.
 pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, store: &Store) -> io::Result<Taken> {
     let named = loaded.sweep.files_named_in(base);
-    let selection = Selection::of(base, &named, store.home())?;
+    let mut selection = Selection::of(base, &named, store.home())?;
     // This comes second, as an output is on record before it is in place.
-    let outputs = TaskOutputs::in_project(base, loaded, store)?;
+    let outputs = TaskOutputs::in_project(base, loaded, &selection, store)?;
+    for path in &outputs.ignored_but_needed {
+        selection.add_output(path);
+    }
     let named = PathSet::from_iter(named.into_iter().cloned());
     let originals = Originals::of(store.home(), base);
     let mut archive = Archive::open(store.home(), base, copies)?;
     let mut secrets = selection.secrets.clone();
     let mut entries = Vec::new();
-    let mut withheld = Vec::new();
+    // What git ignores would be sent to a later step, so the user is told of that too.
+    let is_ignored = |path: &&String| !selection.files.contains_key(*path) && base.join(path).is_file();
+    let mut withheld = Vec::from_iter(outputs.withheld.keys().filter(is_ignored));
+    withheld.retain(|path| outputs.origin(path, &originals) == Origin::Withheld && !selection.is_unwanted(path));
     for (path, found) in &selection.files {
         let (file, found, is_product) = match outputs.origin(path, &originals) {
             Origin::Own => continue,
@@ -167,10 +174,14 @@ struct TaskOutputs<'a> {
     withheld: BTreeMap<String, Withheld>,
     /// The files that tasks have asked for, although a correction has replaced others of their kind.
     outlived: BTreeSet<String>,
+    /// Other sweeps' files that are ignored, as results mostly are for git, and that these tasks speak of.
+    ignored_but_needed: BTreeSet<String>,
+    /// Those that they would be given too if they spoke of them.
+    ignored: BTreeSet<String>,
 }
 
 impl<'a> TaskOutputs<'a> {
-    fn in_project(base: &Path, loaded: &'a LoadedSweep, store: &Store) -> io::Result<Self> {
+    fn in_project(base: &Path, loaded: &'a LoadedSweep, selection: &Selection, store: &Store) -> io::Result<Self> {
         let LoadedSweep { sweep, identities } = loaded;
         let prefix = format!("{}/", base.display().to_string().trim_end_matches('/'));
         let mut records = BTreeMap::<_, Vec<_>>::new();
@@ -185,6 +196,8 @@ impl<'a> TaskOutputs<'a> {
             named_as_written: PathSet::default(),
             withheld: BTreeMap::new(),
             outlived: BTreeSet::new(),
+            ignored_but_needed: BTreeSet::new(),
+            ignored: BTreeSet::new(),
         };
         let mut steps = Steps::new(base);
         for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
@@ -199,12 +212,17 @@ impl<'a> TaskOutputs<'a> {
                 steps.add(&task, sweep.files_named_by(id, &task));
             }
         }
-        outputs.judge_other_sweeps(&mut steps, store).map_err(io::Error::other)?;
+        outputs.judge_other_sweeps(&mut steps, selection, store).map_err(io::Error::other)?;
         Ok(outputs)
     }
 
     /// Works out which files and folders of other sweeps tasks are not to find. One that any task may be given is not among them.
-    fn judge_other_sweeps(&mut self, steps: &mut Steps, store: &Store) -> Result<(), StoreError> {
+    fn judge_other_sweeps(
+        &mut self,
+        steps: &mut Steps,
+        selection: &Selection,
+        store: &Store,
+    ) -> Result<(), StoreError> {
         let mut paths_of = BTreeMap::<_, Vec<&str>>::new();
         for (path, records) in &self.records {
             for file in records.iter().filter(|file| !self.loaded.identities.contains(&file.task)) {
@@ -220,7 +238,7 @@ impl<'a> TaskOutputs<'a> {
             let verdicts = step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| {
                 steps.judge(step, paths, outlived.contains(task))
             });
-            let program = step.map(|step| step.program).unwrap_or_default();
+            let program = step.as_ref().map(|step| step.program.clone()).unwrap_or_default();
             for (&path, verdict) in paths.iter().zip(verdicts) {
                 let reason = match verdict {
                     Inheritance::LeftOut => Withheld::Superseded(program.clone()),
@@ -230,6 +248,18 @@ impl<'a> TaskOutputs<'a> {
                         given.insert(path);
                         let is_file = self.records[path].iter().any(|file| !file.is_folder());
                         self.outlived.extend((is_file && outlived.contains(task)).then(|| path.to_owned()));
+                        let is_ignored = is_file
+                            && !selection.files.contains_key(path)
+                            && self.records[path].iter().any(is_in_place);
+                        if let Some(step) = step.as_ref().filter(|_| is_ignored) {
+                            match steps.request_of(step, path) {
+                                Some(Mention::Input) => &mut self.ignored_but_needed,
+                                _ if selection.is_unwanted(path) => continue,
+                                Some(Mention::Code) => &mut self.ignored_but_needed,
+                                None => &mut self.ignored,
+                            }
+                            .insert(path.to_owned());
+                        }
                         continue;
                     }
                 };
@@ -249,7 +279,6 @@ impl<'a> TaskOutputs<'a> {
         }
         let note = |(reason, paths): (&Withheld, Vec<&String>)| {
             let files = first_of(paths[0], paths.len());
-            let top = paths[0].split('/').next().unwrap_or_default();
             let advice = "--input gives tasks such a file";
             match reason {
                 Withheld::Superseded(program) => {
@@ -258,10 +287,16 @@ impl<'a> TaskOutputs<'a> {
                 Withheld::OutOfDate => Ok(format!(
                     "Tasks begin without {files}, as those results are out of date and have not been made again; {advice}"
                 )),
-                Withheld::Ambiguous(program) => Err(io::Error::other(format!(
-                    "an earlier command of `{program}` wrote {files}, and it is not clear whether this command is to build on \
-                     those; add --input {top} if tasks are to read them, or else move them away or add `/{top}` to {IGNORE_FILE}"
-                ))),
+                Withheld::Ambiguous(program) => {
+                    let tops = BTreeSet::from_iter(paths.iter().filter_map(|path| path.split('/').next()));
+                    let tops = Vec::from_iter(tops.into_iter().take(PATHS_ADVISED));
+                    let (inputs, lines) = (tops.join(" --input "), tops.join("` and `/"));
+                    Err(io::Error::other(format!(
+                        "an earlier command of `{program}` wrote {files}, and it is not clear whether this command is to \
+                         build on those; add --input {inputs} if tasks are to read them, or else move them away or add \
+                         `/{lines}` to {IGNORE_FILE}"
+                    )))
+                }
             }
         };
         let mixture = self.outlived.first().map(|first| {
@@ -270,7 +305,13 @@ impl<'a> TaskOutputs<'a> {
                 "Tasks are given {files} as asked, though other results of that program have been corrected since"
             ))
         });
-        by_reason.into_iter().map(note).chain(mixture).collect()
+        let ignored = self.ignored.first().map(|first| {
+            let files = first_of(first, self.ignored.len());
+            Ok(format!(
+                "Tasks begin without {files}, which other sweeps wrote and git ignores; --input gives tasks such a file"
+            ))
+        });
+        by_reason.into_iter().map(note).chain(mixture).chain(ignored).collect()
     }
 
     fn of_own_tasks(&self, path: &str) -> impl Iterator<Item = &OutputFile> {
@@ -295,6 +336,13 @@ impl<'a> TaskOutputs<'a> {
             true if self.withheld.contains_key(path) && originals.path_of(path).is_file() => Origin::Replaced,
             true if self.withheld.contains_key(path) => Origin::Withheld,
             true => Origin::OtherSweep,
+            // An edit does not make it a result of the corrected command. It is safe, as tasks replace no file unseen.
+            false
+                if matches!(self.withheld.get(path), Some(Withheld::Superseded(_)))
+                    && !originals.path_of(path).is_file() =>
+            {
+                Origin::Withheld
+            }
             false => Origin::User,
         }
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use gleaner_model::{FileRef, Task, code_ending, normalize};
 use serde::{Deserialize, Serialize};
 
-use super::purposes::Purposes;
+use super::purposes::{Doubt, Purpose};
 use super::scripts::{Kinship, Scripts};
 
 /// A task's command, as its result remembers it. This is a stored format.
@@ -20,6 +20,9 @@ pub(crate) struct Step {
     subcommand: Option<String>,
     parameters: BTreeSet<String>,
     arguments: Vec<String>,
+    /// The paths and globs that it has as inputs.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    inputs: BTreeSet<String>,
 }
 
 /// Where a word stands in a command. Two commands that have a file in one place use it in one way.
@@ -56,13 +59,12 @@ impl Step {
             subcommand: arguments.first().filter(|first| is_subcommand(first) && !is_value(first)).cloned(),
             parameters: task.params.iter().map(|(name, _)| name.clone()).collect(),
             arguments: arguments.to_vec(),
+            inputs: task.inputs.iter().map(|input| input.path.clone()).collect(),
         }
     }
 
-    /// What the program's name shows, and its first argument if that is no file or value.
-    fn purposes(&self) -> Purposes {
-        let flag = self.arguments.first().filter(|first| is_flag(first) && !first.contains('='));
-        Purposes::of(&self.program, self.subcommand.as_ref().or(flag).map(String::as_str))
+    fn purpose(&self) -> Purpose {
+        Purpose::of(&self.program, self.subcommand.as_deref(), &self.arguments)
     }
 
     /// How many of the arguments give a value, as a flag alone does not.
@@ -108,12 +110,19 @@ pub(super) struct Steps<'a> {
 
 #[derive(Default)]
 struct Commands {
-    /// The subcommand of each, its parameters, and how many values it has.
-    shapes: BTreeSet<(Option<String>, BTreeSet<String>, usize)>,
-    purposes: Purposes,
+    shapes: BTreeSet<Shape>,
     /// Where they name each file or folder that is here, and each glob. An input has no place.
     files: BTreeMap<String, BTreeSet<Option<WordPlace>>>,
     globs: BTreeMap<FileRef, BTreeSet<Option<WordPlace>>>,
+}
+
+/// What is left of a command without its values.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Shape {
+    subcommand: Option<String>,
+    purpose: Purpose,
+    parameters: BTreeSet<String>,
+    values: usize,
 }
 
 /// What new commands are to an earlier one.
@@ -125,10 +134,20 @@ enum Relation {
     Alternative,
     /// They run its code, and it is the later step, as when training begins again after a plot.
     EarlierStep,
+    /// It is a later step of other code, whose findings they may use, as a last training uses the best settings.
+    Feedback,
     /// They run other code, or are plainly a later step.
     OtherStep,
     /// They may be a later step, and may as well take its files for their own finished work.
     Unclear,
+}
+
+/// Where a file is spoken of.
+pub(super) enum Mention {
+    /// An input takes it in, or a word names this very file.
+    Input,
+    /// In a script or its modules.
+    Code,
 }
 
 /// How a command asks for a file.
@@ -158,8 +177,18 @@ impl<'a> Steps<'a> {
                 false => commands.files.entry(file.path).or_default().insert(place),
             };
         }
-        commands.purposes.extend(step.purposes());
-        commands.shapes.insert((step.subcommand.clone(), step.parameters.clone(), step.values()));
+        let (purpose, values) = (step.purpose(), step.values());
+        commands.shapes.insert(Shape { subcommand: step.subcommand, purpose, parameters: step.parameters, values });
+    }
+
+    /// How the commands speak of the file that the `earlier` task wrote, if they do.
+    pub(super) fn request_of(&mut self, earlier: &Step, path: &str) -> Option<Mention> {
+        let Self { programs, scripts } = self;
+        let mut requests = programs.values().filter_map(|own| own.request_for(path, earlier, Relation::OtherStep));
+        match requests.any(|request| request == Request::File) {
+            true => Some(Mention::Input),
+            false => programs.keys().any(|program| scripts.names(program, path)).then_some(Mention::Code),
+        }
     }
 
     /// What is to become of each of the files that the `earlier` task wrote at these `paths`. It `is_outlived` if a later
@@ -171,14 +200,14 @@ impl<'a> Steps<'a> {
             let relation = commands.relation_to(earlier, program, paths, scripts);
             let is_correction = relation == Relation::Correction;
             let of_all = match relation {
-                Relation::OtherStep if !is_outlived => Inheritance::Given,
+                Relation::OtherStep | Relation::Feedback if !is_outlived => Inheritance::Given,
                 Relation::Unclear => Inheritance::Ambiguous,
                 Relation::OtherStep | Relation::Alternative if scripts.may_gather(program) => Inheritance::Ambiguous,
                 // If a task needs a file after all, it fails, and its failure says how to send that.
                 _ => Inheritance::LeftOut,
             };
             for (path, verdict) in paths.iter().zip(&mut verdicts).filter(|_| of_all != Inheritance::Given) {
-                let own = match commands.request_for(path, earlier) {
+                let own = match commands.request_for(path, earlier, relation) {
                     None => of_all,
                     // A word for many files does not show that the user means the old ones beside the new.
                     Some(Request::Folder | Request::Glob) if is_outlived => Inheritance::Ambiguous,
@@ -200,33 +229,42 @@ impl Commands {
         if program == earlier.program && self.correct(earlier) {
             return Relation::Correction;
         }
-        let theirs = earlier.purposes();
-        if self.purposes.is_plainly_later_than(&theirs) {
+        let theirs = earlier.purpose();
+        let purposes = || self.shapes.iter().map(|shape| shape.purpose);
+        let later = Vec::from_iter(purposes().filter(|purpose| purpose.follows(theirs)));
+        let is_sure = |purpose: &Purpose| match purpose.doubt {
+            Some(Doubt::DataPart) => purpose.word.is_some_and(|word| scripts.has_step(program, word)),
+            doubt => doubt.is_none(),
+        };
+        if later.iter().any(is_sure) {
             return Relation::OtherStep;
         }
-        match scripts.kinship(program, &earlier.program, paths) {
+        let kinship = scripts.kinship(program, &earlier.program, paths);
+        let is_earlier = purposes().all(|purpose| purpose.stage < theirs.stage);
+        match kinship {
+            Kinship::SameCode if is_earlier => Relation::EarlierStep,
+            _ if is_earlier => Relation::Feedback,
             Kinship::Unrelated => Relation::OtherStep,
             Kinship::SameCache => Relation::Unclear,
-            Kinship::SameCode if self.purposes.may_be_later_than(&theirs) => match scripts.may_skip(program) {
-                true => Relation::Unclear,
-                false => Relation::OtherStep,
-            },
-            Kinship::SameCode if theirs.may_be_later_than(&self.purposes) => Relation::EarlierStep,
-            Kinship::SameCode => Relation::Alternative,
+            Kinship::SameCode if later.is_empty() => Relation::Alternative,
+            Kinship::SameCode if scripts.may_skip(program) => Relation::Unclear,
+            Kinship::SameCode => Relation::OtherStep,
         }
     }
 
     /// Whether one of these commands is surely a new form of that one. A command that has lost a parameter and is shorter
     /// too may gather the earlier one's results.
     fn correct(&self, earlier: &Step) -> bool {
-        self.shapes.iter().any(|(subcommand, parameters, values)| {
+        self.shapes.iter().any(|Shape { subcommand, purpose, parameters, values }| {
             *subcommand == earlier.subcommand
+                && *purpose == earlier.purpose()
                 && (parameters.is_superset(&earlier.parameters) || *values >= earlier.values())
         })
     }
 
-    /// A word that the earlier command had in the same place says where to write, and any other what to read.
-    fn request_for(&self, path: &str, earlier: &Step) -> Option<Request> {
+    /// A word that the earlier command had in the same place says where to write, and any other what to read. An input
+    /// that a corrected command had too is there for its other files.
+    fn request_for(&self, path: &str, earlier: &Step, relation: Relation) -> Option<Request> {
         let holders = Path::new(path).ancestors().filter_map(Path::to_str);
         let files = holders.filter_map(|holder| {
             Some((holder, if holder == path { Request::File } else { Request::Folder }, self.files.get(holder)?))
@@ -238,6 +276,7 @@ impl Commands {
             places.iter().filter_map(move |now| match now {
                 Some(now) if then.as_ref().is_some_and(|then| now.is_like(then)) => None,
                 Some(_) => Some(request),
+                None if word != path && relation != Relation::OtherStep && earlier.inputs.contains(word) => None,
                 None => Some(Request::File),
             })
         });
@@ -306,6 +345,7 @@ mod tests {
             ("python train.py --lr {lr}", "python train.py --lr 0.1"),
             ("python -m fit train --steps 1", "python -m fit train --steps 2"),
             ("./sim --dir runs {lr}", "X=1 ./sim {lr} --dir=runs --fast"),
+            ("./sim {lr}", "./sim {lr} --eval-every 5 --no-plot"),
             ("./sim {lr} runs/1", "./sim {lr} --fast runs/1"),
         ] {
             assert_eq!(verdict(&[], then, now), LeftOut, "{then} | {now}");
@@ -314,13 +354,24 @@ mod tests {
 
     #[test]
     fn the_next_step_of_a_pipeline_is_given_them() {
-        let scripts = [("train.py", SKIPPING), ("test.py", "assert os.path.exists(f'runs/{lr}')"), ("main.py", "")];
+        let scripts = [
+            ("train.py", SKIPPING),
+            ("test.py", "assert os.path.exists(f'runs/{lr}')"),
+            ("main.py", ""),
+            ("evaluate.py", "x"),
+        ];
         for (then, now) in [
             ("python train.py --lr {lr}", "python test.py --lr {lr}"),
             ("python -m train {lr}", "python -m test {lr}"),
             ("git clone {lr}", "git status"),
             ("python main.py train {lr}", "python main.py test {lr}"),
             ("python main.py {lr}", "python main.py --summary"),
+            ("python train.py prepare", "python train.py train {lr}"),
+            ("python train.py download", "python train.py preprocess"),
+            ("python train.py --mode train {lr}", "python train.py --mode eval {lr}"),
+            ("python train.py mode=train {lr}", "python train.py mode=plot {lr}"),
+            ("python train.py {lr}", "python train.py {lr} --eval-only"),
+            ("python evaluate.py {lr}", "python train.py {lr}"),
             ("python train.py fit {lr}", "python train.py evaluate {lr}"),
             ("python train.py --lr {lr}", "python train.py --lr {lr} --from runs/1"),
             ("./convert in.txt runs/1", "./convert runs/1 out.txt"),
@@ -349,14 +400,22 @@ mod tests {
     #[test]
     fn a_word_that_may_name_a_model_or_a_part_of_the_data_is_a_later_step_only_for_a_script_that_cannot_skip() {
         let catching = "try:\n    load(name)\nexcept OSError:\n    fit()";
-        let scripts =
-            [("skips.py", SKIPPING), ("catches.py", catching), ("plain.py", "load(name)"), ("sim", "\x7fELF")];
+        let scripts = [
+            ("skips.py", SKIPPING),
+            ("catches.py", catching),
+            ("plain.py", "load(name)"),
+            ("steps.py", &format!("{SKIPPING}\ndef test(): pass")),
+            ("sim", "\x7fELF"),
+        ];
         for (program, word, expected) in [
             ("skips.py", "valid", Ambiguous),
             ("skips.py", "test", Ambiguous),
             ("catches.py", "merge", Ambiguous),
             ("./sim", "score", Ambiguous),
             ("plain.py", "test", Given),
+            ("steps.py", "test", Given),
+            ("skips.py", "train --eval", LeftOut),
+            ("skips.py", "prepare", LeftOut),
             ("plain.py", "testnet", LeftOut),
             ("skips.py", "evalnet", LeftOut),
             ("skips.py", "plot-curves", Given),
@@ -395,20 +454,31 @@ mod tests {
     #[test]
     fn a_script_that_skips_finished_work_never_finds_its_own_earlier_files() {
         let copy = format!("{SKIPPING}\nmore()");
-        let scripts =
-            [("train.py", SKIPPING), ("copy.py", &copy), ("main.py", "import train"), ("go.sh", "python train.py $@")];
+        let scripts = [
+            ("train.py", SKIPPING),
+            ("copy.py", &copy),
+            ("main.py", "import train"),
+            ("go.sh", "python train.py $@"),
+            ("train_and_eval.sh", "python train.py $@"),
+        ];
         for (then, now) in [
             ("python train.py svm {lr}", "python train.py forest {lr}"),
             ("python train.py {lr} {seed}", "python train.py {lr}"),
             ("python main.py svm {lr}", "python main.py forest {lr}"),
             ("python train.py {lr}", "python copy.py {lr}"),
             ("python train.py {lr}", "./go.sh {lr}"),
+            ("python train.py {lr}", "./train_and_eval.sh {lr}"),
             ("./go.sh {lr}", "python train.py {lr}"),
             ("python renamed.py {lr}", "python train.py {lr}"),
         ] {
             assert_eq!(verdict(&scripts, then, now), LeftOut, "{then} | {now}");
         }
-        assert_eq!(verdict(&scripts, "python train.py {lr}", "python train.py {lr} --run-dir runs"), Ambiguous);
+        for flags in ["--run-dir runs", "--eval"] {
+            assert_eq!(
+                verdict(&scripts, "python train.py {lr}", &format!("python train.py {{lr}} {flags}")),
+                Ambiguous
+            );
+        }
         let both = format!("{SKIPPING}\nprint(os.listdir('runs'))");
         assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum"), Ambiguous);
         assert_eq!(verdict(&[("main.py", &both)], "python main.py fit {lr}", "python main.py sum runs"), Given);
