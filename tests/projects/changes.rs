@@ -300,11 +300,11 @@ fn a_file_that_a_task_did_without_counts_once_another_step_has_written_it() {
     for (script, settings) in [
         ("for m in svm knn; do cat runs/$m.txt || true; done > table", ""),
         ("for f in runs/*.txt; do cat $f; done > table; true", ""),
-        ("f=$(cut -d= -f2 best.ini); if [ -e $f ]; then cat $f; fi > table", "file=runs/knn.txt"),
+        ("f=$(cut -d'\"' -f4 best.json); if [ -e $f ]; then cat $f; fi > table", r#"{"file": "runs/knn.txt"}"#),
     ] {
         let lab = Lab::new();
         lab.write("look.sh", script);
-        lab.write("best.ini", settings);
+        lab.write("best.json", settings);
         lab.write("make.sh", "mkdir -p runs; echo $1 > runs/$1.txt");
         run_here(&lab, &[], "sh look.sh").exits(0);
         run_here(&lab, &[], "sh make.sh knn").exits(0);

@@ -98,7 +98,8 @@ pub(crate) fn paths_in_settings(path: &Path) -> BTreeSet<String> {
         && fs::metadata(path).is_ok_and(|file| file.len() <= LARGEST_SETTINGS);
     let text = is_settings.then(|| fs::read_to_string(path).ok()).flatten().unwrap_or_default();
     let is_path = |word: &String| word.contains(['.', '/']) && word.parse::<f64>().is_err();
-    named_in(&text).into_iter().filter(is_path).collect()
+    // The braces of JSON are no placeholders, so what stands in quotes is read apart.
+    named_in(&text).into_iter().chain(written_out_in(&text)).filter(is_path).collect()
 }
 
 /// The functions that the script defines, and the words on the lines where it chooses among steps.
