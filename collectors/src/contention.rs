@@ -47,6 +47,8 @@ pub struct ContentionMonitor {
     all: Guests,
     ours: Guests,
     last: Option<Counters>,
+    /// The machine's ticks at the latest `glance`.
+    glanced: Option<CpuTicks>,
 }
 
 /// The machine's clocks at one sample, in seconds.
@@ -67,6 +69,13 @@ impl ContentionMonitor {
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
         let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<u32>().ok());
         runnable.is_some_and(|runnable| runnable.saturating_sub(1) > cpus)
+    }
+
+    /// The CPUs that were idle or ran niced programs since the last glance, which are all that guests could have had. This
+    /// reads one file, where a sample reads one for each of gleaner's threads.
+    pub fn glance(&mut self) -> Option<f64> {
+        let last = std::mem::replace(&mut self.glanced, CpuTicks::read().ok().map(|(_, ticks)| ticks));
+        cpus_left_between(&last?, self.glanced.as_ref()?)
     }
 
     /// Forgets the last sample, so that the next is a first one.
@@ -115,6 +124,11 @@ impl ContentionMonitor {
     }
 }
 
+fn cpus_left_between(before: &CpuTicks, after: &CpuTicks) -> Option<f64> {
+    let left = after.idle + after.nice - before.idle - before.nice;
+    (after.total > before.total).then(|| f64::from(after.cores) * left / (after.total - before.total))
+}
+
 /// How many CPUs a process with this `status` may run on, and their idle ticks.
 fn idle_ticks_of(stat: &str, status: &str) -> (u32, f64) {
     let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap_or_default();
@@ -134,6 +148,14 @@ fn idle_ticks_of(stat: &str, status: &str) -> (u32, f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn owners_leave_what_is_idle_or_niced() {
+        let ticks = |line: &str| CpuTicks::parse(&format!("cpu {line}\ncpu0\ncpu1")).unwrap();
+        let since_start = |line| cpus_left_between(&ticks("5 5 5 5 5"), &ticks(line));
+        let left = ["155 5 55 5 5", "105 55 5 30 30", "5 5 5 5 5"].map(since_start);
+        assert_eq!(left, [Some(0.0), Some(1.0), None]);
+    }
 
     #[test]
     fn only_the_cpus_that_may_be_used_count_as_spare() {

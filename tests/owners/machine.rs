@@ -44,7 +44,7 @@ fn guests_are_in_an_idle_group_that_outlives_the_login_and_goes_with_the_agent()
     let guest = start_guests(&lab, &["sleep 600"])[0];
     let group = group_of(&guest);
     assert_eq!(fs::read_to_string(group.join("cpu.idle")).unwrap(), "1\n");
-    assert_eq!(fs::read_to_string(group.join("../cpu.weight")).unwrap(), "1\n");
+    assert_eq!(fs::read_to_string(group.join("../cpu.idle")).unwrap(), "1\n");
     assert!(log_out_and_return(&lab, &guest));
     drop(lab);
     let slice = group.ancestors().nth(3).unwrap();

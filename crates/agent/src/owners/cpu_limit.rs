@@ -49,6 +49,15 @@ impl CpuLimiter {
         self.stuck = 0.0;
     }
 
+    /// Takes in that owners have `left` so many CPUs. Says whether that settles it: no guest may run, and none could.
+    pub(super) fn stays_closed_with(&mut self, left: f64) -> bool {
+        let stays_closed = self.limit == Some(0) && left < BACKGROUND;
+        if stays_closed {
+            self.calm = None;
+        }
+        stays_closed
+    }
+
     /// Takes in one look at how the CPUs were shared. `now` is in seconds, from any origin.
     pub(super) fn note(&mut self, contest: Contention, now: f64) {
         let Some(Contention { cpus, wanted, owners, ours, spare, .. }) = self.summed_with(contest) else { return };
@@ -129,6 +138,14 @@ mod tests {
         let visit = |threads| move |now| if (10.0..30.0).contains(&now) { threads } else { 0 };
         assert_eq!(changes(visit(8), equally), [(10, Some(0)), (32, Some(1)), (35, None)]);
         assert_eq!(changes(visit(3), equally), [(10, Some(5)), (32, Some(6)), (35, None)]);
+    }
+
+    #[test]
+    fn a_glance_settles_nothing_while_a_guest_runs_or_could() {
+        let with_limit = |limit| CpuLimiter { limit, calm: Some((0.0, 1)), ..CpuLimiter::default() };
+        assert!(!with_limit(Some(1)).stays_closed_with(0.0) && !with_limit(Some(0)).stays_closed_with(0.9));
+        let mut limiter = with_limit(Some(0));
+        assert!(limiter.stays_closed_with(0.1) && limiter.calm.is_none());
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub(crate) use sampler::LoadSampler;
 
 use crate::agent::Agent;
 use crate::platform::clock::{thread_time, uptime};
-use crate::platform::memory::MemorySupply;
+use crate::platform::memory::{MemoryGauge, MemorySupply};
 use crate::platform::scope;
 use crate::run::Watchdog;
 
@@ -38,9 +38,10 @@ const INTERVAL_WHILE_IDLE: Duration = Duration::from_millis(750);
 /// Checks take at most one part in so many of a CPU.
 const CPU_SHARE_DIVISOR: u32 = 30;
 /// While owners need every CPU, checks and samples each take at most one part in so many of one, unless that would put
-/// them further apart than this.
+/// checks or samples further apart than these. The service gives up on an agent that sends no sample for 20 s.
 const CPU_SHARE_DIVISOR_WHILE_PAUSED: u32 = 300;
-const LONGEST_INTERVAL_WHILE_PAUSED: Duration = Duration::from_secs(4);
+const LONGEST_BETWEEN_CHECKS: Duration = Duration::from_secs(4);
+const LONGEST_BETWEEN_SAMPLES: Duration = Duration::from_secs(10);
 const DISK_CHECK_INTERVAL: Seconds = Seconds(2.0);
 
 pub(crate) struct OwnerGuard {
@@ -51,6 +52,7 @@ pub(crate) struct OwnerGuard {
     limiter: CpuLimiter,
     core_keeper: CoreKeeper,
     disk_limiter: DiskLimiter,
+    memory_gauge: MemoryGauge,
     watchdog: Option<Watchdog>,
     /// Shows other users' agents how many threads this one's guests want to run.
     banner: GuestAnnouncement,
@@ -67,6 +69,7 @@ impl OwnerGuard {
             limiter: CpuLimiter::default(),
             core_keeper: CoreKeeper::default(),
             disk_limiter: DiskLimiter::default(),
+            memory_gauge: MemoryGauge::default(),
             watchdog: None,
             banner: GuestAnnouncement::default(),
             away_requests: AwayRequests::new(),
@@ -102,7 +105,11 @@ impl OwnerGuard {
         self.core_keeper.check(guests);
         let is_any_paused = guests.limit_cpus(limit, &displaced, &mut self.watchdog);
         self.banner.show(guests.cpu_demand());
-        keep_memory_reserve(agent, if is_login_host { None } else { MemorySupply::read(config.reserve) });
+        keep_memory_reserve(
+            agent,
+            if is_login_host { None } else { self.memory_gauge.read(config.reserve) },
+            limit != Some(0),
+        );
         self.check_disk_space(agent);
 
         let mut state = agent.state();
@@ -139,7 +146,7 @@ impl OwnerGuard {
         let cost = thread_time().saturating_sub(began);
         interval
             .max((cost * CPU_SHARE_DIVISOR).min(INTERVAL_WHILE_IDLE))
-            .max(rest_for_owners(self.limiter.limit(), cost))
+            .max(rest_for_owners(self.limiter.limit(), cost).min(LONGEST_BETWEEN_CHECKS))
     }
 
     /// Shows the limiter how owners and guests share the CPUs. Says whether guests may be holding owners up.
@@ -149,6 +156,8 @@ impl OwnerGuard {
         if !(is_limited || has_guests && ContentionMonitor::is_anyone_waiting(self.cpus)) {
             lookout.reset();
             self.limiter.note_no_contention();
+        } else if is_limited && lookout.glance().is_some_and(|left| self.limiter.stays_closed_with(left)) {
+            lookout.reset();
         } else if let Ok(sight) = lookout.sample() {
             agent.guests().note_cpu_demand(&sight);
             if let Some(contest) = sight.contention {
@@ -181,16 +190,16 @@ impl OwnerGuard {
 /// The least time between two pieces of the agent's own work that each `cost` so much, under a limit on guests' CPUs.
 fn rest_for_owners(cpu_limit: Option<u32>, cost: Duration) -> Duration {
     match cpu_limit {
-        Some(0) => (cost * CPU_SHARE_DIVISOR_WHILE_PAUSED).min(LONGEST_INTERVAL_WHILE_PAUSED),
+        Some(0) => cost * CPU_SHARE_DIVISOR_WHILE_PAUSED,
         _ => Duration::ZERO,
     }
 }
 
-/// Evicts guests if the owners' reserve of memory is being used.
-fn keep_memory_reserve(agent: &Agent, supply: Option<MemorySupply>) {
+/// Evicts guests if the owners' reserve of memory is being used. They can take more only if they `may_run`.
+fn keep_memory_reserve(agent: &Agent, supply: Option<MemorySupply>, may_run: bool) {
     let guests = agent.guests();
     agent.state().memory_mut().note(supply);
-    if let Some(supply) = supply {
+    if let Some(supply) = supply.filter(|_| may_run) {
         scope::limit_guest_memory(supply);
     }
     let Some(supply) = supply.filter(|supply| supply.room < 0 && !guests.is_empty()) else { return };

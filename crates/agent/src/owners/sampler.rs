@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use gleaner_collectors::{Meter, SamplingInterval, Snapshot, Usage};
 use gleaner_protocol::FromAgent;
 
-use super::rest_for_owners;
+use super::{LONGEST_BETWEEN_SAMPLES, rest_for_owners};
 use crate::agent::Agent;
 use crate::diagnostics::warn_of;
 use crate::platform::clock::thread_time;
@@ -69,7 +69,8 @@ impl LoadSampler {
             self.last_busy = None;
             release_code_pages();
         }
-        let interval = self.pace.after(&usage, snapshot.cores, cost).max(rest_for_owners(cpu_limit, cost));
+        let rest = rest_for_owners(cpu_limit, cost).min(LONGEST_BETWEEN_SAMPLES);
+        let interval = self.pace.after(&usage, snapshot.cores, cost).max(rest);
         if self.last_busy.is_some() {
             return interval;
         }

@@ -1,7 +1,7 @@
 //! How much memory there is for guests, on the machine and within the limits of the agent's cgroups.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gleaner_model::Bytes;
@@ -10,6 +10,8 @@ use super::cgroup;
 
 /// The reserve is a tenth of memory, up to this.
 const MOST_USUAL_RESERVE: i64 = 4 << 30;
+/// A group that has had no limit is looked at again after this long.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(15);
 /// A task may take this long to end once one of its processes has been killed.
 const JUST_NOW: Duration = Duration::from_secs(5);
 
@@ -23,27 +25,46 @@ pub(crate) struct MemorySupply {
     pub(crate) reserve: i64,
 }
 
-impl MemorySupply {
+/// Reads the supply. Few cgroups have a limit, so it looks only now and then which of the agent's do.
+#[derive(Default)]
+pub(crate) struct MemoryGauge {
+    limited_groups: Vec<PathBuf>,
+    searched: Option<Instant>,
+}
+
+impl MemoryGauge {
     /// The supply of the machine or of a cgroup, whichever is tightest, or `None` where it cannot be read. The user's
     /// `reserve` is for the machine.
-    pub(crate) fn read(reserve: Option<Bytes>) -> Option<Self> {
+    pub(crate) fn read(&mut self, reserve: Option<Bytes>) -> Option<MemorySupply> {
         let machine = fs::read_to_string("/proc/meminfo").ok()?;
         let [total, available] = [field(&machine, "MemTotal:")?, field(&machine, "MemAvailable:")?].map(|kb| kb << 10);
-        let groups = cgroup::lineage("memory").into_iter().filter_map(|group| Self::of_group(&group, total));
-        Some(groups.fold(Self::of(total, available, reserve), |one, other| Self {
+        if self.searched.is_none_or(|searched| searched.elapsed() >= SEARCH_INTERVAL) {
+            self.limited_groups = cgroup::lineage("memory");
+            self.limited_groups.retain(|group| limit_of(group, total).is_some());
+            self.searched = Some(Instant::now());
+        }
+        let groups = self.limited_groups.iter().filter_map(|group| MemorySupply::of_group(group, total));
+        Some(groups.fold(MemorySupply::of(total, available, reserve), |one, other| MemorySupply {
             ceiling: one.ceiling.min(other.ceiling),
             ..if other.room < one.room { other } else { one }
         }))
     }
+}
 
+/// The group's limit, if it is less than the `machine` has.
+fn limit_of(group: &Path, machine: i64) -> Option<i64> {
+    let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| number_in(group, name));
+    limits.into_iter().flatten().min().filter(|&limit| limit < machine)
+}
+
+impl MemorySupply {
     fn of(total: i64, available: i64, reserve: Option<Bytes>) -> Self {
         let reserve = reserve.map_or((total / 10).min(MOST_USUAL_RESERVE), signed);
         Self { room: available - reserve, ceiling: total - reserve, reserve }
     }
 
     fn of_group(group: &Path, machine: i64) -> Option<Self> {
-        let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| number_in(group, name));
-        let limit = limits.into_iter().flatten().min().filter(|&limit| limit < machine)?;
+        let limit = limit_of(group, machine)?;
         let used = GroupMemory::of(group)?;
         Some(Self::of(limit, limit - used.all + used.cached, None))
     }

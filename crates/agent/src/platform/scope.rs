@@ -7,7 +7,7 @@
 //! user-1000.slice
 //! ├── session-7.scope          a process that keeps the login open
 //! └── user@1000.service
-//!     └── gleaner-4711.scope   the least weight
+//!     └── gleaner-4711.scope   cpu.idle, or else the least weight
 //!         ├── agent
 //!         └── guests           cpu.idle and memory.high
 //! ```
@@ -61,7 +61,8 @@ pub(crate) fn join_guests() {
 /// Gives the scope the weight of any other, for an agent that will have no guests.
 pub(super) fn restore_weight() {
     if let Some(scope) = SCOPE.get() {
-        // This fails only where the scope has no weight at all.
+        // These fail only where the scope has no such file. An idle group's weight cannot be set.
+        fs::write(scope.folder.join("cpu.idle"), "0").ok();
         fs::write(scope.folder.join("cpu.weight"), USUAL_WEIGHT).ok();
     }
 }
@@ -126,6 +127,8 @@ impl Scope {
             ("cgroup.subtree_control", "+cpu"),
             ("guests/cpu.weight", LEAST_WEIGHT),
             ("guests/cpu.idle", "1"),
+            // The least weight still takes a hundredth of the CPUs from the desktop, and this under a third of that.
+            ("cpu.idle", "1"),
         ] {
             fs::write(folder.join(file), text).ok();
         }

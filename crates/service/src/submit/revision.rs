@@ -348,7 +348,12 @@ impl Revision {
         let running = Vec::from_iter(running.filter(|work| sweep.workload.has(work.task)).cloned());
         let mut renamed = Vec::new();
         let saved = self.checkpoints(store, &mut renamed)?;
-        let mut left = review(check_context, purpose, policy, &chosen.unwrap_or_default(), (&running, &saved))?;
+        let reviewed = review(check_context, purpose, policy, &chosen.unwrap_or_default(), (&running, &saved));
+        if reviewed.is_err() {
+            // A project that cannot be taken makes its results look changed, but no decision about those would help.
+            take_projects(&self.loaded, sweep.workload.tasks(), inputs, store)?;
+        }
+        let mut left = reviewed?;
         left.renamed.extend(renamed);
         Ok(left)
     }
