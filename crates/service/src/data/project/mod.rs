@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Which of the folder's files belong to the project | `selection` |
 //! | Which of those a sweep's tasks are given, and in what role | `snapshot` |
+//! | Which of the files that tasks wrote are among them | `task_outputs` |
 //! | Which earlier commands those tasks take the place of | `steps`, with `purposes` and `scripts` |
 //! | What scripts and programs do with files, as far as their text shows | `mentions` |
 //! | The hashes and copies that are kept from run to run | `archive` |
@@ -17,12 +18,14 @@ pub(crate) mod archive;
 pub(crate) mod clashes;
 pub(crate) mod mentions;
 pub(crate) mod originals;
+mod path_set;
 mod purposes;
 mod scripts;
 mod selection;
 pub(crate) mod sending;
 mod snapshot;
 pub(crate) mod steps;
+mod task_outputs;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

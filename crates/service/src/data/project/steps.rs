@@ -144,7 +144,7 @@ enum Relation {
 
 /// Where a file is spoken of.
 pub(super) enum Mention {
-    /// An input takes it in, or a word names this very file.
+    /// An input takes it in.
     Input,
     /// In a script or its modules.
     Code,
@@ -181,11 +181,11 @@ impl<'a> Steps<'a> {
         commands.shapes.insert(Shape { subcommand: step.subcommand, purpose, parameters: step.parameters, values });
     }
 
-    /// How the commands speak of the file that the `earlier` task wrote, if they do.
-    pub(super) fn request_of(&mut self, earlier: &Step, path: &str) -> Option<Mention> {
+    /// How the commands speak of the file, if they do.
+    pub(super) fn mention_of(&mut self, path: &str) -> Option<Mention> {
         let Self { programs, scripts } = self;
-        let mut requests = programs.values().filter_map(|own| own.request_for(path, earlier, Relation::OtherStep));
-        match requests.any(|request| request == Request::File) {
+        let is_input = |commands: &Commands| commands.words_for(path).any(|(_, _, places)| places.contains(&None));
+        match programs.values().any(is_input) {
             true => Some(Mention::Input),
             false => programs.keys().any(|program| scripts.names(program, path)).then_some(Mention::Code),
         }
@@ -262,16 +262,23 @@ impl Commands {
         })
     }
 
+    /// Each word and input that takes in the file, with how it does and where it stands.
+    fn words_for<'a>(
+        &'a self,
+        path: &'a str,
+    ) -> impl Iterator<Item = (&'a str, Request, &'a BTreeSet<Option<WordPlace>>)> {
+        let holders = Path::new(path).ancestors().filter_map(Path::to_str);
+        let files = holders.filter_map(move |holder| {
+            Some((holder, if holder == path { Request::File } else { Request::Folder }, self.files.get(holder)?))
+        });
+        let globs = self.globs.iter().filter(move |(glob, _)| glob.covers(path));
+        files.chain(globs.map(|(glob, places)| (&*glob.path, Request::Glob, places)))
+    }
+
     /// A word that the earlier command had in the same place says where to write, and any other what to read. An input
     /// that a corrected command had too is there for its other files.
     fn request_for(&self, path: &str, earlier: &Step, relation: Relation) -> Option<Request> {
-        let holders = Path::new(path).ancestors().filter_map(Path::to_str);
-        let files = holders.filter_map(|holder| {
-            Some((holder, if holder == path { Request::File } else { Request::Folder }, self.files.get(holder)?))
-        });
-        let globs = self.globs.iter().filter(|(glob, _)| glob.covers(path));
-        let words = files.chain(globs.map(|(glob, places)| (&*glob.path, Request::Glob, places)));
-        let requests = words.flat_map(|(word, request, places)| {
+        let requests = self.words_for(path).flat_map(|(word, request, places)| {
             let then = earlier.place_of(word);
             places.iter().filter_map(move |now| match now {
                 Some(now) if then.as_ref().is_some_and(|then| now.is_like(then)) => None,
