@@ -9,7 +9,8 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::Listener;
-use gleaner_api::Credential;
+use gleaner_api::credential_header;
+use gleaner_model::Credential;
 use gleaner_service::Service;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -49,7 +50,8 @@ impl Listener for OwnUserListener {
 /// Tells the service of the credentials that a command on this machine has named.
 pub(super) async fn record_credentials(State(service): State<Service>, request: Request, next: Next) -> Response {
     for credential in Credential::ALL {
-        if let Some(place) = request.headers().get(credential.header()).and_then(|place| place.to_str().ok()) {
+        if let Some(place) = request.headers().get(credential_header(credential)).and_then(|place| place.to_str().ok())
+        {
             service.note_credential(credential, place);
         }
     }

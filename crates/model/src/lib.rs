@@ -33,8 +33,8 @@ pub use file_graph::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
 pub use graph::{Gate, Graph, Neighbours};
 pub use grid::{Grid, Parameter, Values, scatter};
 pub use host::{
-    Access, BatchBacklog, BatchQueue, BatchSystem, ClockChange, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, Zone,
-    usable_walltime,
+    Access, BatchBacklog, BatchQueue, BatchSystem, ClockChange, Credential, Disk, Host, Hours, PilotSize, Ssh,
+    WeeklyWindow, Zone, usable_walltime,
 };
 pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, RequirementsId, SweepId, TaskId};
 pub use instruction::{Instruction, Phase, Renewal, Urgency};

@@ -3,9 +3,8 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use gleaner_api::Credential;
 use gleaner_api::documents::{AccountChange, HostList, Queue, SharingChange, SweepStatus};
-use gleaner_model::{AttemptId, Environment, HostId, Moment, SweepId, TaskId};
+use gleaner_model::{AttemptId, Credential, Environment, HostId, Moment, SweepId, TaskId};
 use gleaner_protocol::{FromAgent, HeldAttempt};
 use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::engine::PlanReply;

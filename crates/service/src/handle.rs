@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gleaner_api::Credential;
-use gleaner_model::Seconds;
+use gleaner_model::{Credential, Seconds};
 use gleaner_store::Store;
 use gleaner_transport::Dialer;
 use tokio::sync::{Mutex, RwLock, mpsc, oneshot, watch};

@@ -6,6 +6,7 @@ use std::{env, io, iter, thread};
 
 use gleaner_collectors::monitoring::http_client;
 use gleaner_home::{StatePaths, private_log};
+use gleaner_model::Credential;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::Serialize;
@@ -15,7 +16,7 @@ use tokio::time::sleep;
 
 use super::ClientError;
 use crate::documents::{ErrorCode, Health, Shutdown};
-use crate::{Credential, PREFIX};
+use crate::{PREFIX, credential_header};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// A service that is killed under a request is started again, but not for ever.
@@ -48,7 +49,7 @@ impl Connection {
         let mut request = self.http.request(method, url);
         for credential in Credential::ALL {
             if let Some(place) = env::var(credential.variable()).ok().and_then(|it| HeaderValue::try_from(it).ok()) {
-                request = request.header(credential.header(), place);
+                request = request.header(credential_header(credential), place);
             }
         }
         request

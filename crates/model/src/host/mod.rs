@@ -1,6 +1,7 @@
 //! Hosts and disks, as the user described them.
 
 mod batch;
+mod credential;
 mod hours;
 mod zone;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable_walltime};
+pub use credential::Credential;
 pub use hours::{Hours, WeeklyWindow};
 use serde::{Deserialize, Serialize};
 pub use zone::{ClockChange, Zone};

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_api::Credential;
-use gleaner_model::Environment;
+use gleaner_model::{Credential, Environment};
 use tokio::sync::watch;
 
 type Credentials = BTreeMap<Credential, String>;

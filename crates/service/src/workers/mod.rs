@@ -19,8 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gleaner_api::Credential;
-use gleaner_model::{AttemptId, Environment, Host, HostId, Moment, Seconds, SweepId};
+use gleaner_model::{AttemptId, Credential, Environment, Host, HostId, Moment, Seconds, SweepId};
 use gleaner_protocol::ToAgent;
 use gleaner_scheduler::dispatch::{Grant, WorkerId};
 use gleaner_scheduler::fairshare::SharedCpus;

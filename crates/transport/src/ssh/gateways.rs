@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use gleaner_model::Credential;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tracing::debug;
 
@@ -31,7 +32,7 @@ struct ProbeRecord {
 type SharedProbe = Arc<tokio::sync::Mutex<Option<ProbeRecord>>>;
 
 /// A gateway, with the ssh agent and the Kerberos tickets to try there. Sweeps from different logins have different ones.
-type ProbeKey = (String, [Option<String>; 2]);
+type ProbeKey = (String, [Option<String>; Credential::ALL.len()]);
 
 pub(crate) struct Gateways {
     folder: PathBuf,
@@ -72,7 +73,7 @@ impl Gateways {
         names: &[String],
         asked: Instant,
     ) -> Result<Duration, ConnectError> {
-        let places = ["SSH_AUTH_SOCK", "KRB5CCNAME"].map(|variable| gateway.environment().get(variable).cloned());
+        let places = Credential::ALL.map(|credential| gateway.environment().get(credential.variable()).cloned());
         let key = (gateway.identity().to_owned(), places);
         let shared = self.probes.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         let mut latest = shared.lock().await;
