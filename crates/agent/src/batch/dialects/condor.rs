@@ -28,6 +28,10 @@ const CHIRP_SETTINGS: &str = r#"echo folder "$(pwd -P)"; echo limit "$(condor_co
     condor_status -af MyAddress | sort -u | head -n 3 | { while read -r address; do
         echo chirp $(timeout 3 condor_config_val -address "$address" -startd ENABLE_CHIRP ENABLE_CHIRP_IO 2>/dev/null) &
     done; wait; }"#;
+/// The folder above a job's own, as an entry of a list that HTCondor splits at each comma. An entry can hold one `*`, which
+/// stands for the part of the path that has commas. The rest still ends in the session's name, which is unique.
+const FOLDER_FOR_JOBS: &str =
+    r#"regexp(",", Iwd) ? regexps("^([^,*]*).*[,*](.*)/", Iwd, "\1*\2") : strcat(Iwd, "/..")"#;
 
 pub(super) struct Condor;
 
@@ -46,7 +50,7 @@ fn file_lines(request: &JobRequest) -> Vec<String> {
         format!("error = {LOG}"),
         "+WantIOProxy = true".into(),
         // Chirp would otherwise let whoever controls a node read and write all of the user's files.
-        "+LimitDirectoryAccess = strcat(Iwd, \"/..\")".into(),
+        format!("+LimitDirectoryAccess = {FOLDER_FOR_JOBS}"),
     ]
 }
 
