@@ -2,9 +2,12 @@
 //! in `dialect`.
 
 mod condor;
+mod limits;
 mod pbs;
+mod pbs_queue;
 mod sge;
 mod slurm;
+mod slurm_limits;
 
 use std::path::Path;
 use std::{fmt, fs};

@@ -3,7 +3,9 @@
 use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, Variables, number};
+use super::{
+    Dialect, JobGrant, JobRequest, JobState, KillCause, ListedJob, SCRIPT, SiteSurvey, Variables, number, pbs_queue,
+};
 
 pub(super) struct Pbs;
 
@@ -80,6 +82,15 @@ impl Dialect for Pbs {
     /// There is no dry run, so this only looks for the queue.
     fn dry_run(&self, request: &JobRequest) -> String {
         call("qstat -Q", &request.queue.name)
+    }
+
+    fn survey(&self, request: &JobRequest) -> String {
+        pbs_queue::survey(request)
+    }
+
+    fn read_survey(&self, request: &JobRequest, printed: &str, _: Option<&str>) -> SiteSurvey {
+        let advice = pbs_queue::advice(request, printed);
+        SiteSurvey { obstacle: advice.first().cloned(), advice, ..SiteSurvey::default() }
     }
 
     fn list(&self, _: &BatchQueue, _: &str) -> String {

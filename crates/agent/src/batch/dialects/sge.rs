@@ -3,8 +3,10 @@
 use gleaner_model::BatchQueue;
 use gleaner_protocol::shell::call;
 
+use super::limits::{Amount, Bound, bytes_in};
 use super::{
-    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, SiteSurvey, Variables, number,
+    Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, SCRIPT, SiteSurvey, Variables, in_one_line,
+    number,
 };
 
 const USUAL_PARALLEL_ENVIRONMENT: &str = "smp";
@@ -12,11 +14,17 @@ const USUAL_PARALLEL_ENVIRONMENT: &str = "smp";
 /// megabytes. `h_vmem` limits address space, so it is left out where the site does not count it, force it or give a default.
 const MEMORY_LIMITS: &str = r#"($1 == "h_vmem" || $1 == "m_mem_free" || $1 == "h_rss") && $5 != "NO" &&
     ($5 == "FORCED" || $6 != "NO" || $7 != "0") { print "-l", $1 "=" ($6 == "JOB" ? job : slot) "M" }"#;
+/// How verification's reasons begin, after the job's number and resources.
+const REASONS: [&str; 3] = ["cannot run", "has no permission", "does not request"];
 
 pub(super) struct GridEngine;
 
-/// With `-notify`, a signal warns the job before it is killed.
 fn qsub(request: &JobRequest, mode: &str) -> String {
+    qsub_with(request, mode, request.megabytes(1))
+}
+
+/// With `-notify`, a signal warns the job before it is killed. `free_megabytes` is each slot's `mem_free`.
+fn qsub_with(request: &JobRequest, mode: &str, free_megabytes: Option<u64>) -> String {
     let JobRequest { queue, name, size } = request;
     let environment = queue.parallel_environment.as_deref().or((size.cpus > 1).then_some(USUAL_PARALLEL_ENVIRONMENT));
     // Sites have many names for the resource. One in the user's options is the site's.
@@ -33,7 +41,7 @@ fn qsub(request: &JobRequest, mode: &str) -> String {
         queue.account.as_ref().map(|account| format!("-A {account}")),
         environment.map(|environment| format!("-pe {environment} {}", size.cpus)),
         request.gpus().filter(|_| !is_named).map(|gpus| format!("-l gpu={gpus}")),
-        request.megabytes(1).map(|megabytes| format!("-l mem_free={megabytes}M")),
+        free_megabytes.map(|megabytes| format!("-l mem_free={megabytes}M")),
     ];
     let limits = request.megabytes(1).zip(request.megabytes(size.cpus)).map(|(slot, job)| {
         let awk = call("awk", ["-v", &format!("slot={slot}"), "-v", &format!("job={job}"), MEMORY_LIMITS]);
@@ -42,6 +50,36 @@ fn qsub(request: &JobRequest, mode: &str) -> String {
     // The limits come first, so that one in the user's options replaces them.
     let qsub = format!("qsub {}", limits.unwrap_or_default());
     format!("{} {SCRIPT}", call(&qsub, request.split_words(&own)))
+}
+
+/// Why verification found no queue, if it did. A large cluster gives a reason for each queue on each host.
+fn no_suitable_queue(printed: &str) -> Option<String> {
+    let said = Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("verify ")));
+    said.iter().any(|line| line.contains("no suitable queues")).then(|| {
+        let mut reasons = said.iter().filter_map(|line| Some(&line[REASONS.iter().find_map(|it| line.find(it))?..]));
+        let reason = reasons.next().map(|reason| format!(" (it {})", in_one_line(reason))).unwrap_or_default();
+        format!(
+            "Grid Engine has no suitable queues for a job{reason}; see the queue's `cpus`, `walltime` and `options`"
+        )
+    })
+}
+
+/// Compares `mem_free` with the largest host in what `qhost` printed.
+fn too_little_memory(request: &JobRequest, printed: &str) -> Option<String> {
+    let mut rows = printed.lines().filter_map(|line| line.strip_prefix("host ")).map(str::split_whitespace);
+    let column = rows.next()?.position(|name| name == "MEMTOT")?;
+    let most = rows.filter_map(|mut row| bytes_in(row.nth(column)?)).reduce(f64::max)?;
+    Amount::Memory.breach(request, Bound::Most, most, "the largest host")
+}
+
+/// Only a resource of the type RSMAP tells a job which GPUs are its own.
+fn unnamed_gpus(printed: &str) -> Option<String> {
+    let resources = printed.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    let gpus = Vec::from_iter(resources.filter(|columns| columns.first().is_some_and(|name| name.contains("gpu"))));
+    let are_named = |columns: &Vec<&str>| matches!(columns[..], ["gpu" | "gpu_card", _, "RSMAP", ..]);
+    (!gpus.is_empty() && !gpus.iter().any(are_named)).then(|| {
+        "the site does not name a job's GPUs in SGE_HGR_gpu; unless its prolog sets CUDA_VISIBLE_DEVICES, the host's `setup` must".into()
+    })
 }
 
 impl Dialect for GridEngine {
@@ -57,19 +95,22 @@ impl Dialect for GridEngine {
         )
     }
 
+    /// `-w v` judges an empty cluster but knows no load values, of which `mem_free` is mostly one. `-w p` knows them, but
+    /// finds no queue in a full cluster. So a job has no queue only if both say so, and the first also without `mem_free`.
     fn survey(&self, request: &JobRequest) -> String {
-        if request.gpus().is_some() { "qconf -sc" } else { "true" }.into()
+        let [empty, present] = ["-w v", "-w p"].map(|mode| qsub(request, mode));
+        let without_free_memory = qsub_with(request, "-w v", None);
+        let resources = if request.gpus().is_some() { "qconf -sc" } else { "" };
+        format!(
+            "{{ {empty} || {present}; }} >/dev/null 2>&1 || \
+             {{ {without_free_memory} 2>&1 | sed 's/^/verify /'; qhost | sed 's/^/host /'; }}\n{resources}\ntrue"
+        )
     }
 
-    /// Only a resource of the type RSMAP tells a job which GPUs are its own.
-    fn read_survey(&self, _: &JobRequest, printed: &str, _: Option<&str>) -> SiteSurvey {
-        let resources = printed.lines().map(|line| Vec::from_iter(line.split_whitespace()));
-        let gpus = Vec::from_iter(resources.filter(|columns| columns.first().is_some_and(|name| name.contains("gpu"))));
-        let are_named = |columns: &Vec<&str>| matches!(columns[..], ["gpu" | "gpu_card", _, "RSMAP", ..]);
-        let advice = (!gpus.is_empty() && !gpus.iter().any(are_named)).then(|| {
-            "the site does not name a job's GPUs in SGE_HGR_gpu; unless its prolog sets CUDA_VISIBLE_DEVICES, the host's `setup` must".into()
-        });
-        SiteSurvey { advice: Vec::from_iter(advice), ..SiteSurvey::default() }
+    fn read_survey(&self, request: &JobRequest, printed: &str, _: Option<&str>) -> SiteSurvey {
+        let obstacle = no_suitable_queue(printed).or_else(|| too_little_memory(request, printed));
+        let advice = obstacle.clone().into_iter().chain(unnamed_gpus(printed)).collect();
+        SiteSurvey { advice, obstacle, ..SiteSurvey::default() }
     }
 
     fn list(&self, _: &BatchQueue, _: &str) -> String {

@@ -1,11 +1,12 @@
 //! Slurm. `sacct` is often switched off and `squeue -j` fails on a forgotten job, so jobs are listed by name.
 
-use gleaner_model::{BatchQueue, Bytes, Seconds};
+use gleaner_model::{BatchQueue, Bytes, PilotSize, Seconds};
 use gleaner_protocol::shell::{call, quote};
 
+use super::limits::time_in;
 use super::{
     Dialect, JobGrant, JobRequest, JobState, KillCause, LOG, ListedJob, NodeSize, SCRIPT, SiteSurvey, Variables,
-    from_megabytes, number,
+    from_megabytes, number, slurm_limits,
 };
 
 /// Parts of the reasons which say that a job breaks a limit on one job, so that waiting cannot help.
@@ -28,7 +29,7 @@ const OUT_OF_SERVICE: [&str; 7] = ["drain", "down", "maint", "fail", "reboot", "
 pub(super) struct Slurm;
 
 /// The value of the last of the user's options with one of these names, as in `--name=value`, `--name value` or `-Nvalue`.
-fn option<'a>(queue: &'a BatchQueue, names: &[&str]) -> Option<&'a str> {
+pub(super) fn option<'a>(queue: &'a BatchQueue, names: &[&str]) -> Option<&'a str> {
     let value_at = |index: usize, name: &str| match queue.options[index].strip_prefix(name)? {
         "" => queue.options.get(index + 1).map(String::as_str),
         rest if name.starts_with("--") => rest.strip_prefix('='),
@@ -79,7 +80,7 @@ fn gpu_option(request: &JobRequest) -> Option<String> {
 
 /// Text that sets `$clusters` to those that `sbatch` submits to, or to nothing for this one. The other commands do not
 /// read `sbatch`'s variable.
-fn set_clusters(queue: &BatchQueue) -> String {
+pub(super) fn set_clusters(queue: &BatchQueue) -> String {
     let named = option(queue, &["--clusters", "--cluster", "-M"]);
     format!("clusters={}", named.map_or("${SBATCH_CLUSTERS:-${SLURM_CLUSTERS-}}".into(), quote))
 }
@@ -89,7 +90,7 @@ fn on_clusters(queue: &BatchQueue, command: &str) -> String {
     format!("{}; {command} ${{clusters:+\"--clusters=$clusters\"}}", set_clusters(queue))
 }
 
-fn partition(queue: &BatchQueue) -> Option<&str> {
+pub(super) fn partition(queue: &BatchQueue) -> Option<&str> {
     queue.name.as_deref().or(option(queue, &["--partition", "-p"]))
 }
 
@@ -121,12 +122,6 @@ struct NodeGroup<'a> {
     time_limit: Option<Seconds>,
 }
 
-/// A time as `sinfo` prints it, from `minutes:seconds` to `days-hours:minutes:seconds`.
-fn time_in(text: &str) -> Option<Seconds> {
-    let parts = text.rsplit([':', '-']).zip([Seconds(1.0), Seconds::MINUTE, Seconds::HOUR, Seconds::DAY]);
-    parts.map(|(count, unit)| Some(unit * count.parse::<u32>().ok()?.into())).sum()
-}
-
 impl<'a> NodeGroup<'a> {
     fn read(line: &'a str) -> Option<Self> {
         let [partition, sharing, cpus, memory, state, ref rest @ ..] = Vec::from_iter(line.trim().split('|'))[..]
@@ -155,7 +150,8 @@ impl Dialect for Slurm {
 
     fn survey(&self, request: &JobRequest) -> String {
         let named = partition(request.queue).map(|name| format!("--partition={name}"));
-        on_clusters(request.queue, &call("sinfo --noheader --exact '--format=%P|%h|%c|%m|%T|%l'", named))
+        let nodes = on_clusters(request.queue, &call("sinfo --noheader --exact '--format=%P|%h|%c|%m|%T|%l'", named));
+        format!("{nodes}\n({}) 2>/dev/null; true", slurm_limits::survey(request))
     }
 
     /// The dry run uses the same words for nodes that are too small and for nodes that are out of service, though a real
@@ -194,6 +190,9 @@ impl Dialect for Slurm {
         let cpus = groups.iter().map(|group| group.cpus).min().filter(|&cpus| is_exclusive && cpus > 0);
         let memory = groups.iter().map(|group| group.memory).min();
         survey.whole_node = cpus.zip(memory).map(|(cpus, memory)| NodeSize { cpus, memory });
+        // A job counts against a limit with all the CPUs that it is given.
+        let size = PilotSize { cpus: cpus.unwrap_or(0).max(request.size.cpus), ..request.size };
+        survey.advice.extend(slurm_limits::advice(&JobRequest { size, ..*request }, printed));
         survey
     }
 

@@ -268,3 +268,142 @@ fn a_job_that_no_machine_of_a_pool_matches_is_explained() {
         obstacle(8, "0  TARGET.FileSystemDomain == MY.FileSystemDomain").unwrap().ends_with("the login host's disk")
     );
 }
+
+/// The advice for a job of 4 CPUs, 4G and an hour, where `stand_ins` defines the system's commands.
+fn advice_from(system: BatchSystem, options: &str, stand_ins: &str) -> String {
+    let size = PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds::HOUR, ..PilotSize::default() };
+    let request = JobRequest { queue: &queue_with(options), name: "glnabc", size };
+    let user = "unset SLURM_CLUSTERS SBATCH_CLUSTERS SBATCH_QOS SBATCH_ACCOUNT
+        id() { case $1 in -un) echo peggy ;; *) echo staff chem ;; esac; }";
+    let printed = run_with(&format!("{user}\n{stand_ins}"), &dialect(system).survey(&request)).unwrap();
+    dialect(system).read_survey(&request, &printed, None).advice.join("\n")
+}
+
+#[test]
+fn the_limits_of_slurms_accounts_are_advised_in_slurms_order_and_only_where_they_are_enforced() {
+    let qoses = [
+        "normal||||||||||",
+        "wall||00:10:00||||||||",
+        "long||2-00:00:00|cpu=4,mem=4G|||||||cpu=4",
+        "over|DenyOnLimit,OverPartQOS|2-00:00:00||||||||",
+        "mem|||cpu=9,mem=1500M|||||||",
+        "node||||cpu=2||||||",
+        "minutes||||||cpu=239||||",
+        "closed|||||||0|||",
+        "user||||||||cpu=2||",
+        "gpu||||||||||gres/gpu=1",
+    ];
+    let advice = |enforced: &str, partition: &str, associations: &str, options| {
+        let stand_ins = format!(
+            "sinfo() {{ :; }}
+            scontrol() {{ case $* in
+                *config) echo 'AccountingStorageEnforce = {enforced}'; echo 'ClusterName             = test' ;;
+                *) echo 'PartitionName=other Default=NO QoS=wall'; echo 'PartitionName=p AllowQos=ALL Default=YES {partition}' ;;
+            esac; }}
+            sacctmgr() {{ case $3:$* in
+                user:*) echo lab ;; assoc:*'cluster=test account=lab '*) echo '{associations}' ;; qos:*) echo '{}' ;;
+            esac; }}",
+            qoses.join("\n")
+        );
+        advice_from(BatchSystem::Slurm, options, &stand_ins)
+    };
+    let (limits, free) =
+        ("associations,limits,qos", "|||normal||||||\nother||wall|wall||||||\npeggy|||normal,wall||||||");
+    assert_eq!(
+        advice(limits, "QoS=N/A", free, "--qos=wall"),
+        "a job asks for walltime=1h00m, and MaxWall of the QOS `wall` allows at most walltime=10m00s; give the queue less `walltime`"
+    );
+    let short = "peggy|||normal|00:05:00|||||";
+    for (partition, associations, options, said) in [
+        ("", free, "-q mem", "MaxTRES of the QOS `mem` allows at most memory=1.5G"),
+        ("", free, "--qos node", "MaxTRESPerNode of the QOS `node` allows at most cpus=2"),
+        ("", free, "--qos=minutes", "asks for 240 CPU minutes"),
+        ("", free, "--qos=closed", "the QOS `closed` may run no jobs"),
+        ("", free, "--qos=user", "MaxTRESPU of the QOS `user`"),
+        ("", free, "--qos=gpu", "requires at least gpus=1; give the queue more `gpus`"),
+        ("QoS=wall", free, "--qos=long", "the QOS `wall`"),
+        ("", "peggy|||normal||||||\npeggy|p|wall|normal,wall||||||", "", "the QOS `wall`"),
+        ("", "peggy|||wall||||||", "", "the QOS `wall`"),
+        ("", short, "", "MaxWall of the account `lab`"),
+        ("", "|||normal||||cpu=2||\npeggy|||normal||||||", "", "GrpTRES of the account `lab`"),
+        ("MinNodes=2", free, "", "the partition requires 2"),
+    ] {
+        let advice = advice(limits, partition, associations, options);
+        assert!(advice.contains(said) && !advice.contains('\n'), "{said}: {advice}");
+    }
+    for (enforced, partition, associations, options) in [
+        (limits, "MinNodes=1", free, ""),
+        (limits, "", short, "--qos=long"),
+        (limits, "QoS=wall", free, "--qos=over"),
+        (limits, "", free, "--qos=gpu --gres=gpu:1"),
+        (limits, "", free, "--qos=wall --clusters=far"),
+        (limits, "", free, "--partition=p,other"),
+        ("none", "QoS=wall", short, ""),
+        ("associations", "QoS=wall", short, ""),
+    ] {
+        assert_eq!(advice(enforced, partition, associations, options), "", "{enforced} {partition} {options}");
+    }
+}
+
+#[test]
+fn a_pbs_queue_that_would_not_run_a_job_is_advised() {
+    let advice = |attributes: &str| {
+        let stand_ins = format!(
+            "qstat() {{ case $* in
+                '-f -B') echo '    default_queue = workq' ;;
+                '-f -Q workq') echo 'Queue: workq\n    queue_type = Execution\n    {}\n' ;;
+            esac; }}",
+            attributes.replace(';', "\n    ")
+        );
+        advice_from(BatchSystem::Pbs, "", &stand_ins)
+    };
+    let by_user = "acl_user_enable = True;acl_users =";
+    let by_both = format!("{by_user} bob;acl_group_enable = True;acl_groups = chem");
+    for (attributes, said) in [
+        ("enabled = False;started = True", "is disabled"),
+        ("enabled = True;started = False", "is stopped"),
+        ("from_route_only = True", "routing queue"),
+        ("resources_max.walltime = 00:30:00", "resources_max.walltime allows at most walltime=30m00s"),
+        ("resources_min.walltime = 120:00:00", "more `walltime`"),
+        ("resources_max.ncpus = 2", "less `cpus`"),
+        ("resources_min.ncpus = 8", "more `cpus`"),
+        ("resources_max.mem = 2gb", "at most memory=2G"),
+        ("resources_min.mem = 8388608kb", "at least memory=8G"),
+        ("resources_min.ngpus = 1", "more `gpus`"),
+        (&format!("{by_user} alice,peggy2@*"), "acl_users does not let peggy"),
+        (&format!("{by_user} +,-peggy"), "acl_users"),
+        (&by_both, "acl_users"),
+        ("acl_group_enable = True;acl_groups = physics", "acl_groups"),
+    ] {
+        let advice = advice(attributes);
+        assert!(advice.contains(said) && !advice.contains('\n'), "{attributes}: {advice}");
+    }
+    for attributes in [
+        "enabled = True;started = True;resources_max.walltime = 01:00:00;resources_max.mem = 4gb;resources_min.ncpus = 4",
+        "resources_min.ngpus = 1;resources_default.ngpus = 1",
+        "acl_user_enable = False;acl_users = bob",
+        &format!("{by_user} alice,pe\n\tggy@login1,trent"),
+        &format!("{by_user} +,-bob"),
+        &format!("{by_both};acl_logic_or = True"),
+    ] {
+        assert_eq!(advice(attributes), "", "{attributes}");
+    }
+}
+
+#[test]
+fn grid_engine_has_no_suitable_queue_only_if_neither_load_values_nor_a_full_cluster_explain_it() {
+    let advice = |finds_a_queue: &str, memory: &str| {
+        let stand_ins = format!(
+            r#"qconf() {{ :; }}
+            qhost() {{ echo 'HOSTNAME ARCH NCPU LOAD MEMTOT'; echo -----; echo 'global - - - -'; echo 'n1 lx 8 0.1 {memory}'; }}
+            qsub() {{ case $* in {finds_a_queue}) echo 'verification: found suitable queue(s)'; return ;; esac
+                echo 'Unable to run job: Job 37 cannot run in PE "smp" because it only offers 0 slots'
+                echo 'verification: no suitable queues'; return 1; }}"#
+        );
+        advice_from(BatchSystem::Sge, "", &stand_ins)
+    };
+    assert!(advice("never", "23.5G").contains("no suitable queues for a job (it cannot run in PE \"smp\" because"));
+    let without_free_memory = "*'smp 4 job.sh'";
+    assert_eq!([advice("'-w p'*", "23.5G"), advice(without_free_memory, "23.5G")], ["", ""]);
+    assert!(advice(without_free_memory, "512.0M").contains("the largest host allows at most memory=512M"));
+}
