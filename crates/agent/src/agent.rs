@@ -8,7 +8,7 @@ use std::{io, thread};
 
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, WorkerConfig};
 
-use crate::batch::PilotManager;
+use crate::batch::{PilotManager, leaves_orphans};
 use crate::diagnostics::warn_of;
 use crate::files::{FileThread, FolderPool, disk};
 use crate::main_loop::{Shutdown, Wakeup};
@@ -184,7 +184,10 @@ impl Agent {
         self.guests.end_all();
         self.state().spool_results();
         self.files.wait_until_idle();
-        self.state().record_mut().clean_up();
+        let session = self.state().record().session().to_owned();
+        if !leaves_orphans(&session) {
+            self.state().record_mut().clean_up();
+        }
     }
 }
 

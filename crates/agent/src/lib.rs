@@ -54,7 +54,7 @@ pub fn live(session: &Path) -> io::Result<()> {
     let (has_priority, mut warnings) = priority::lower_session();
     warnings.extend(is_in_login.then(logind::warning).flatten());
     let (record, spooled) = AgentRecord::take_over(session)?;
-    batch::dismiss_orphaned_jobs(&record);
+    let orphans = batch::OrphanedJobs::dismiss(&record);
     let machine = Machine::measure();
     // Where no snapshot can be taken, `Hello::measures` tells the service so.
     let sampler = Snapshot::take().ok().map(|first| LoadSampler::new(&first));
@@ -66,6 +66,7 @@ pub fn live(session: &Path) -> io::Result<()> {
     let (wake_main_loop, wakeups) = mpsc::channel();
     let (wake_gpu_watcher, new_configs) = mpsc::channel();
     let agent = Agent::new(record, spooled, wake_main_loop, wake_gpu_watcher)?;
+    orphans.adopt(&agent)?;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     agent.spawn(move |agent| gpus::watch(agent, has_gpus, &new_configs))?;
     agent.spawn(move |agent| {

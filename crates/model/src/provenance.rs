@@ -63,7 +63,7 @@ pub struct Observation {
     /// The state of each file of code that a script loads, by its path from the script's folder.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub modules: BTreeMap<String, String>,
-    /// A batch job found this on its node, and the login host has none like it. So nobody can be asked about it later.
+    /// A batch job found this on its node, and the login host has none like it. So the login host cannot answer for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_nodes_own: bool,
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
@@ -14,7 +14,9 @@ use gleaner_protocol::shell::stderr_summary;
 use gleaner_protocol::{FromAgent, Order, PilotStatus};
 
 use super::dialects::LOG;
+use super::ledger::JobLedger;
 use super::mailbox::{FromPilot, LONGEST_POLL_INTERVAL, Mailbox, ToPilot};
+use super::nodes_own::NodesOwn;
 use super::pool::{EndedAttempt, JobMail};
 use super::transfer::LoginHostEnd;
 use crate::agent::Agent;
@@ -28,12 +30,13 @@ use crate::state::AgentState;
 const STATUS_INTERVAL: Seconds = Seconds(2.0);
 
 pub(super) fn run(agent: &Arc<Agent>, wakeups: &Receiver<()>) {
-    let (unpacked_sender, unpacked) = mpsc::channel();
-    let mut mailboxes = JobMailboxes { jobs: BTreeMap::new(), unpacked: unpacked_sender };
+    let (late_sender, late) = mpsc::channel();
+    let session = agent.state().record().session().to_owned();
+    let mut mailboxes = JobMailboxes { session, jobs: BTreeMap::new(), late: late_sender };
     let mut status = StatusReporter::default();
     loop {
         let mut ended = Vec::new();
-        for (order, report) in mailboxes.exchange_all(agent).into_iter().chain(unpacked.try_iter()) {
+        for (order, report) in mailboxes.exchange_all(agent).into_iter().chain(late.try_iter()) {
             refresh_folders(&order);
             let report = agent.excuse_shortage(&order, report);
             ended.push((order, report));
@@ -66,10 +69,30 @@ fn refresh_folders(order: &Order) {
 }
 
 struct JobMailboxes {
-    /// The login host's end of each job's mailbox, and of its transfers if it has any, by the job's number.
-    jobs: BTreeMap<u32, (Mailbox<ToPilot, FromPilot>, Option<LoginHostEnd>)>,
-    /// Takes the attempts that have ended in jobs with transfers, once their files are in place.
-    unpacked: Sender<EndedAttempt>,
+    session: PathBuf,
+    jobs: BTreeMap<u32, JobLink>,
+    /// Takes the ended attempts that another thread has had to unpack or to look at.
+    late: Sender<EndedAttempt>,
+}
+
+/// The login host's end of the exchange with one job.
+struct JobLink {
+    mailbox: Mailbox<ToPilot, FromPilot>,
+    transfers: Option<LoginHostEnd>,
+    ledger: JobLedger,
+    nodes_own: Arc<NodesOwn>,
+}
+
+impl JobLink {
+    fn open(session: &Path, number: u32, folder: &Path) -> Self {
+        let transfers = LoginHostEnd::of_job(folder);
+        Self {
+            mailbox: Mailbox::of_login_host(folder),
+            ledger: JobLedger::new(session, number, folder),
+            nodes_own: NodesOwn::new(transfers.is_none()).into(),
+            transfers,
+        }
+    }
 }
 
 impl JobMailboxes {
@@ -86,8 +109,16 @@ impl JobMailboxes {
     fn exchange(&mut self, agent: &Arc<Agent>, jobs_folder: &Path, mail: JobMail) -> Vec<EndedAttempt> {
         let JobMail { number, mut messages, is_gone } = mail;
         let folder = jobs_folder.join(number.to_string());
-        let (mailbox, transfers) =
-            self.jobs.entry(number).or_insert_with(|| (Mailbox::of_login_host(&folder), LoginHostEnd::of_job(&folder)));
+        let JobLink { mailbox, transfers, ledger, nodes_own } =
+            self.jobs.entry(number).or_insert_with(|| JobLink::open(&self.session, number, &folder));
+        for message in &messages {
+            if let ToPilot::Start(order) = message {
+                ledger.note_start(order.clone());
+            }
+        }
+        if !messages.is_empty() {
+            warn_on_error(ledger.write(), format_args!("cannot note a job's tasks in {}", self.session.display()));
+        }
         if let Some(transfers) = transfers {
             messages = messages.into_iter().flat_map(|message| transfers.prepare(message)).collect();
         }
@@ -116,17 +147,31 @@ impl JobMailboxes {
             let Some(pilots) = state.pilots_mut() else { continue };
             let attempts = pilots.pool_mut().handle_message(number, message, uptime());
             drop(state);
-            for attempt in attempts {
+            for (order, mut report) in attempts {
+                ledger.note_end(order.attempt);
+                let finish = || mark_and_pass_on(agent, nodes_own, &self.late);
                 match transfers.as_ref().filter(|_| has_files) {
-                    Some(transfers) => transfers.unpack(attempt, pass_to_mail_thread(agent, &self.unpacked)),
-                    None => ended.push(attempt),
+                    Some(transfers) => transfers.unpack((order, report), finish()),
+                    None if nodes_own.knows(&report.observed) => {
+                        nodes_own.mark(&mut report.observed);
+                        ended.push((order, report));
+                    }
+                    None => {
+                        // Hashing a large program would hold up every job's mail.
+                        let (attempt, on_thread) = ((order.clone(), report.clone()), finish());
+                        if agent.spawn(move |_| on_thread(attempt)).is_err() {
+                            finish()((order, report));
+                        }
+                    }
                 }
             }
         }
         if is_gone && !transfers.as_ref().is_some_and(LoginHostEnd::is_unpacking) {
             // A job that never started has no log.
             let printed = fs::read_to_string(folder.join(LOG)).ok().filter(|printed| !printed.trim().is_empty());
-            self.jobs.remove(&number);
+            if let Some(link) = self.jobs.remove(&number) {
+                link.ledger.remove();
+            }
             remove_or_warn(&folder);
             if let Some(pilots) = agent.state().pilots_mut() {
                 ended.extend(pilots.pool_mut().remove_job(number, printed.as_deref().map(stderr_summary), uptime()));
@@ -136,15 +181,21 @@ impl JobMailboxes {
     }
 
     fn time_until_poll(&self) -> Duration {
-        self.jobs.values().map(|(mailbox, _)| mailbox.time_until_poll()).min().unwrap_or(LONGEST_POLL_INTERVAL)
+        self.jobs.values().map(|link| link.mailbox.time_until_poll()).min().unwrap_or(LONGEST_POLL_INTERVAL)
     }
 }
 
-fn pass_to_mail_thread(agent: &Arc<Agent>, unpacked: &Sender<EndedAttempt>) -> impl Fn(EndedAttempt) + Clone + use<> {
-    let (agent, unpacked) = (agent.clone(), unpacked.clone());
-    move |attempt| {
+/// What another thread does with an ended attempt: it marks the node's own files, and hands it to the mail thread.
+fn mark_and_pass_on(
+    agent: &Arc<Agent>,
+    nodes_own: &Arc<NodesOwn>,
+    late: &Sender<EndedAttempt>,
+) -> impl Fn(EndedAttempt) + Clone + use<> {
+    let (agent, nodes_own, late) = (agent.clone(), nodes_own.clone(), late.clone());
+    move |(order, mut report)| {
+        nodes_own.mark(&mut report.observed);
         // The mail thread lasts as long as the agent does.
-        unpacked.send(attempt).ok();
+        late.send((order, report)).ok();
         if let Some(pilots) = agent.state().pilots_mut() {
             pilots.wake_mail_thread();
         }

@@ -31,6 +31,10 @@ pub(super) const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const LONGEST_FILE: u64 = 1 << 20;
 /// The line that sends the reader on to the next file.
 const END_OF_FILE: &[u8] = b"over\n";
+/// What the names of the files with orders begin with.
+pub(super) const ORDERS: &str = "orders";
+/// The file that a pilot makes once all its tasks have ended. Any agent finds that, wherever the last had read up to.
+pub(super) const LEFT: &str = "left";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum ToPilot {
@@ -125,7 +129,7 @@ impl MailFile {
 
 impl Mailbox<ToPilot, FromPilot> {
     pub(super) fn of_login_host(folder: &Path) -> Self {
-        Self::new(Arc::new(folder.to_owned()), "orders", "reports")
+        Self::new(Arc::new(folder.to_owned()), ORDERS, "reports")
     }
 
     pub(super) fn create(&self) -> io::Result<()> {
@@ -136,7 +140,11 @@ impl Mailbox<ToPilot, FromPilot> {
 
 impl Mailbox<FromPilot, ToPilot> {
     pub(super) fn of_pilot(folder: Arc<dyn JobFolder>) -> Self {
-        Self::new(folder, "reports", "orders")
+        Self::new(folder, "reports", ORDERS)
+    }
+
+    pub(super) fn mark_left(&self) -> io::Result<()> {
+        self.folder.create(LEFT)
     }
 }
 

@@ -4,15 +4,18 @@
 //! Start reading at `pool`, which decides about jobs and knows no clock, file or command. The [`PilotManager`] holds it
 //! within the agent's state. `command_thread` runs the batch system's commands in its `dialects`, and `mail_thread`
 //! exchanges messages with each job's `pilot` through a `mailbox`. Where nodes share no disk with the login host, `transfer`
-//! carries that and the attempts' files.
+//! carries that and the attempts' files. From each job's `ledger`, the next agent knows what the `orphans` of this one run.
 //!
 //! The functions in this file wait for those threads, so their callers must not hold the agent's lock.
 
 mod command_thread;
 mod dialects;
+mod ledger;
 mod mail_thread;
 mod mailbox;
 mod manager;
+mod nodes_own;
+mod orphans;
 mod pilot;
 mod pool;
 mod transfer;
@@ -22,29 +25,16 @@ use std::thread;
 use gleaner_model::{Seconds, SweepId};
 use gleaner_protocol::{RemoteError, SweepSetup};
 pub(crate) use manager::PilotManager;
+pub(crate) use orphans::{OrphanedJobs, leaves_orphans};
 pub use pilot::run_pilot_job;
 pub(crate) use pool::BatchCommand;
 
 use crate::agent::Agent;
-use crate::files::remove_or_warn;
+use crate::platform::POLL_INTERVAL;
 use crate::platform::clock::uptime;
-use crate::platform::{KILL_GRACE, POLL_INTERVAL};
-use crate::session::AgentRecord;
 
 /// How long the end of the last sweep waits for the queue to empty. The service waits a little longer.
 const TIME_TO_EMPTY: Seconds = Seconds(12.0);
-
-/// Sends away the pilot jobs of an earlier agent that was killed, which leave when they find their folders gone.
-/// This waits for their tasks to end, as the service starts those again once it hears that this agent lacks them.
-pub(crate) fn dismiss_orphaned_jobs(record: &AgentRecord) {
-    let left_behind = Vec::from_iter(record.folders().filter_map(manager::jobs_folder_for).filter(|it| it.exists()));
-    for folder in &left_behind {
-        remove_or_warn(folder);
-    }
-    if !left_behind.is_empty() {
-        thread::sleep(2 * mailbox::LONGEST_POLL_INTERVAL + KILL_GRACE);
-    }
-}
 
 /// Admits a sweep on a login host, once the batch system would take a job. The sweep's `setup` and programs are for
 /// the nodes alone.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
 use gleaner_collectors::{Machine, Snapshot, Usage};
-use gleaner_model::{AttemptId, Seconds, Subject, SweepId, usable_walltime};
+use gleaner_model::{AttemptId, ProvenanceEntry, Seconds, Subject, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
@@ -25,6 +26,8 @@ use crate::run::{Guests, TaskEnvironment, give_up_attempt, is_stopped, run_attem
 /// A pilot leaves after this long without a message. With tasks to lose, it sits out a file server's restart.
 const PATIENCE_WHILE_IDLE: Seconds = Seconds(20.0);
 pub(super) const PATIENCE_WHILE_BUSY: Seconds = Seconds(300.0);
+/// After this long without contact, a pilot that is alive has given up its tasks.
+pub(super) const LONGEST_SILENCE: Seconds = Seconds(PATIENCE_WHILE_BUSY.0 + 30.0);
 /// Batch systems kill a job about half a minute after telling it to end.
 pub(super) const TIME_FOR_LAST_CHECKPOINTS: Seconds = Seconds(20.0);
 /// A pilot that is leaving waits this much longer for results and checkpoints to reach the login host.
@@ -98,7 +101,7 @@ struct Pilot {
     running: usize,
     is_signalled: Arc<AtomicBool>,
     is_dismissed: bool,
-    /// The job's folder has been removed, as by the successor of an agent that was killed.
+    /// The job's orders have been removed, as by the successor of an agent that was killed.
     is_orphaned: bool,
     /// What keeps the pilot from running tasks.
     fault: Option<String>,
@@ -311,6 +314,8 @@ impl Pilot {
             self.write_mail(KILL_GRACE / 10);
         }
         self.guests.end_all();
+        // Without this, the next agent waits until the tasks must have ended. It fails where nobody waits for it.
+        self.mailbox.mark_left().ok();
         if self.is_orphaned && self.transfers.is_some() {
             // HTCondor could not return this job's log to a folder that is gone, and would keep the slot while it tried.
             // It returns nothing of a job that is cancelled, as the new agent is about to do.
@@ -375,8 +380,13 @@ fn run_with_transfers(
     }
 }
 
-/// Whether the subject is found through one of the job's variables, as `$PBS_NODEFILE` is. The login host has none of those.
-fn is_named_by_the_job(subject: &Subject) -> bool {
+/// Whether the entry is about a file that comes and goes with the job, so that no result depends on it. That is one which is
+/// found through the job's variables, as `$PBS_NODEFILE` is, or is in HTCondor's scratch folder.
+fn is_the_jobs_own(ProvenanceEntry { subject, seen }: &ProvenanceEntry) -> bool {
+    let scratch = env::var_os("_CONDOR_SCRATCH_DIR").filter(|scratch| !scratch.is_empty());
+    if seen.path.as_ref().zip(scratch).is_some_and(|(path, scratch)| Path::new(path).starts_with(scratch)) {
+        return true;
+    }
     let (Subject::File(path) | Subject::Folder(path) | Subject::Matches(path)) = subject else { return false };
     let name = path.strip_prefix("${").and_then(|rest| rest.split_once('}')).map_or("", |(name, _)| name);
     // `PBS_O_HOME` and its kin describe the login, not the job.
@@ -416,8 +426,6 @@ fn run_in_job(
         report.exit = LeaveReason::OutOfMemory.exit();
         report.produced = ProducedFiles::default();
     }
-    for entry in &mut report.observed {
-        entry.seen.is_nodes_own = is_named_by_the_job(&entry.subject);
-    }
+    report.observed.retain(|entry| !is_the_jobs_own(entry));
     AttemptReport { yielded: Some(Seconds::ZERO), ..report }
 }

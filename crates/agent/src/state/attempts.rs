@@ -115,6 +115,15 @@ impl AttemptTable {
         }
     }
 
+    /// Adds an attempt that began elsewhere, unless it is known already. Says whether it did.
+    pub(super) fn add_running(&mut self, order: Arc<Order>) -> bool {
+        let is_new = self.queue.add(order.attempt, order.claim(), Phase::Running);
+        if is_new {
+            self.entries.insert(order.attempt, Entry::new(order));
+        }
+        is_new
+    }
+
     pub(super) fn requeue(&mut self, id: AttemptId, urgency: Urgency) {
         self.queue.requeue(id, urgency);
     }

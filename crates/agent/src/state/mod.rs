@@ -410,6 +410,11 @@ impl AgentState {
         self.pilots = Some(pilots);
     }
 
+    /// Takes on an attempt that a job of an earlier agent may be running. Says whether it was unknown.
+    pub(crate) fn adopt_running(&mut self, order: Arc<Order>) -> bool {
+        self.attempts.add_running(order)
+    }
+
     pub(crate) fn is_login_host(&self) -> bool {
         self.pilots.is_some()
     }

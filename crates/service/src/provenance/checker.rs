@@ -204,7 +204,10 @@ impl<'a> ResultChecker<'a> {
                 let disk = self.host(host).and_then(|host| host.disk.as_ref());
                 disk.map_or(StandIn::AnyHost, |disk| StandIn::OnDisk(disk.name.clone()))
             }
-            _ if part.is_of_the_system() || part.is_absent() || part.seen.is_nodes_own => StandIn::Needless,
+            _ if part.is_of_the_system() || part.is_absent() => StandIn::Needless,
+            _ if part.seen.is_nodes_own && self.host(host).is_some_and(|host| host.batch.is_some()) => {
+                StandIn::OnNodesOnly
+            }
             _ => StandIn::AnyHost,
         };
         Some(Question { host: self.hosts.get(host).copied(), subject: part.subject.clone(), stand_in })

@@ -29,6 +29,8 @@ pub(super) enum StandIn {
     OnDisk(String),
     /// No host can, as the file is on a disk that has no name.
     Impossible,
+    /// No host can, and nor can the task's own: that is a login host, which has no equal of its nodes' file.
+    OnNodesOnly,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +63,9 @@ pub(super) struct Answers {
 
 impl Answers {
     pub(super) fn to(&self, Question { host, subject, stand_in }: &Question) -> Answer<'_> {
+        if *stand_in == StandIn::OnNodesOnly {
+            return Answer::Unknown("it is the nodes' own, and the login host has none like it");
+        }
         let own = host.and_then(|host| self.own.get(&host));
         let observations = own.and_then(|own| own.as_ref().ok()).or(self.stand_ins.get(stand_in));
         match (observations.map(|all| all.get(subject)), own) {
@@ -95,8 +100,10 @@ impl HostInspector {
         let mut by_host = BTreeMap::<HostId, BTreeSet<&Subject>>::new();
         for question in questions {
             let Some(host) = question.host else { continue };
-            // A login host has another system than its nodes.
-            if question.stand_in != StandIn::Needless || hosts[host.index()].batch.is_none() {
+            // A login host has another system than its nodes, and lacks what is their own.
+            if !matches!(question.stand_in, StandIn::Needless | StandIn::OnNodesOnly)
+                || hosts[host.index()].batch.is_none()
+            {
                 by_host.entry(host).or_default().insert(&question.subject);
             }
         }
@@ -117,7 +124,7 @@ impl HostInspector {
             let fits = |host: &HostId| match stand_in {
                 StandIn::AnyHost => true,
                 StandIn::OnDisk(name) => hosts[host.index()].disk.as_ref().is_some_and(|disk| disk.name == *name),
-                StandIn::Needless | StandIn::Impossible => false,
+                StandIn::Needless | StandIn::Impossible | StandIn::OnNodesOnly => false,
             };
             let mut candidates = Vec::from_iter((0..hosts.len()).map(HostId::new).filter(fits));
             candidates.retain(|host| own.get(host).is_none_or(Result::is_ok));

@@ -11,15 +11,13 @@ use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup};
 use super::EndedAttempt;
 use crate::batch::dialects::{JobGrant, JobState, Kill};
 use crate::batch::mailbox::{HEARTBEAT_INTERVAL, ToPilot};
-use crate::batch::pilot::{PATIENCE_WHILE_BUSY, TIME_FOR_LAST_CHECKPOINTS};
+use crate::batch::pilot::{LONGEST_SILENCE, TIME_FOR_LAST_CHECKPOINTS};
 
 /// A job that leaves by itself counts as completed, so it has this long to do that before it is cancelled.
 const TIME_TO_LEAVE: Seconds = Seconds(3.0);
 const CANCEL_AGAIN_AFTER: Seconds = Seconds(10.0);
 /// A job that is to get a task has it within this time.
 pub(super) const HANDOVER: Seconds = Seconds(2.0);
-/// After this long without contact, a pilot that is alive has given up its tasks.
-const LONGEST_SILENCE: Seconds = Seconds(PATIENCE_WHILE_BUSY.0 + 30.0);
 /// A task waits this long to learn why its job was killed, so that it does not start in another that is as small.
 const LONGEST_INQUIRY: Seconds = Seconds(60.0);
 /// A job that listings have shown counts as gone once they have lacked it for this long.

@@ -6,11 +6,11 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread;
 
-use gleaner_model::{ChangeDuringRun, Environment, ProvenanceEntry, Subject, SweepId, is_of_the_system};
-use gleaner_protocol::{AttemptReport, EntryKind, Exit, InputSource, Order, SweepSetup, observe};
+use gleaner_model::{Environment, Subject, SweepId, is_of_the_system};
+use gleaner_protocol::{AttemptReport, EntryKind, Exit, InputSource, Order, SweepSetup};
 
 use super::{ATTEMPTS, RESULTS, exchange_folder, hash_in, reported_entries, snapshot_folder, without_files};
 use crate::batch::mailbox::ToPilot;
@@ -22,15 +22,14 @@ use crate::files::{remove, remove_or_warn};
 
 /// These variables describe the account, which on a node may be another.
 const OF_THE_ACCOUNT: [&str; 5] = ["HOME", "USER", "LOGNAME", "PATH", "SHELL"];
-/// For so long, NFS may show a node a file as it was before an edit.
-const SECONDS_IN_A_CACHE: i64 = 60;
 
 pub(in crate::batch) struct LoginHostEnd {
     /// The job's folder.
     folder: PathBuf,
     /// Each sweep's setup, and those of its variables that the job has been sent, if it has been sent the setup.
     sweeps: BTreeMap<SweepId, (Arc<SweepSetup>, Option<Environment>)>,
-    nodes_own: Arc<NodesOwn>,
+    /// Each thread that unpacks results has a share of this.
+    unpackers: Arc<()>,
 }
 
 impl LoginHostEnd {
@@ -39,7 +38,7 @@ impl LoginHostEnd {
         folder.join(ATTEMPTS).is_dir().then(|| Self {
             folder: folder.into(),
             sweeps: BTreeMap::new(),
-            nodes_own: NodesOwn::new().into(),
+            unpackers: Arc::default(),
         })
     }
 
@@ -113,15 +112,15 @@ impl LoginHostEnd {
     ) {
         let exchange = self.folder.join(exchange_folder(&order));
         let (unfinished, fail) = ((order.clone(), report.clone()), done.clone());
-        let nodes_own = self.nodes_own.clone();
+        let share = self.unpackers.clone();
         let work = move || {
-            let mut report = match unpack_results(&exchange.join(RESULTS), &order, &report) {
+            let report = match unpack_results(&exchange.join(RESULTS), &order, &report) {
                 Ok(()) => report,
                 Err(error) => without_files(report, not_unpacked(&order, &error)),
             };
             remove_or_warn(&exchange);
-            report.observed.iter_mut().for_each(|entry| nodes_own.mark(entry));
             done((order, report));
+            drop(share);
         };
         if let Err(error) = thread::Builder::new().spawn(work) {
             let (order, report) = unfinished;
@@ -130,9 +129,9 @@ impl LoginHostEnd {
         }
     }
 
-    /// Whether a thread still needs the job's folder. Each such thread has a share of `nodes_own`.
+    /// Whether a thread still needs the job's folder.
     pub(in crate::batch) fn is_unpacking(&self) -> bool {
-        Arc::strong_count(&self.nodes_own) > 1
+        Arc::strong_count(&self.unpackers) > 1
     }
 }
 
@@ -194,59 +193,5 @@ fn not_unpacked(order: &Order, error: &io::Error) -> Exit {
     match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Exit::DiskFull(order.folder.clone()),
         _ => Exit::Incomplete(format!("cannot unpack its files on the login host: {error}")),
-    }
-}
-
-/// Tells the programs and files that are a node's own from those that it shares with the login host.
-struct NodesOwn {
-    /// A file that has changed here after this second may be shared, though the node saw it otherwise.
-    settled_by: i64,
-    /// The answer for each path and state that the node has shown.
-    known: Mutex<BTreeMap<(String, String), bool>>,
-}
-
-impl NodesOwn {
-    /// For a job that has just been submitted.
-    fn new() -> Self {
-        Self { settled_by: jiff::Timestamp::now().as_second() - SECONDS_IN_A_CACHE, known: Mutex::default() }
-    }
-
-    /// Marks what the login host lacks or has another version of, so that it is not later asked whether that has changed.
-    fn mark(&self, ProvenanceEntry { subject, seen }: &mut ProvenanceEntry) {
-        let Some(path) = seen.path.as_ref().filter(|path| !is_of_the_system(path.as_ref())) else { return };
-        let here = match (subject, Subject::host_text(path)) {
-            _ if seen.meanwhile == ChangeDuringRun::Rewritten => return,
-            (Subject::Program { .. }, name) => Subject::Program { name, search: None },
-            (Subject::File(_), path) => Subject::File(path),
-            (Subject::Folder(_), path) => Subject::Folder(path),
-            (Subject::Matches(_), pattern) => Subject::Matches(pattern),
-            _ => return,
-        };
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_fresh = || fs::metadata(path).is_ok_and(|file| file.ctime() > self.settled_by);
-        let differs = || observe(&here, &|_| None).is_none_or(|own| own.state != seen.state && !is_fresh());
-        seen.is_nodes_own |= *known.entry((path.clone(), seen.state.clone())).or_insert_with(differs);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use gleaner_model::Observation;
-
-    use super::*;
-
-    #[test]
-    fn a_file_that_differs_is_the_nodes_own_unless_it_has_just_been_edited_here() {
-        let folder = tempfile::tempdir().unwrap();
-        let [here, missing] = ["here", "missing"].map(|name| folder.path().join(name).display().to_string());
-        fs::write(&here, "new").unwrap();
-        let is_own = |nodes_own: NodesOwn, path: &String| {
-            let seen = Observation { path: Some(path.clone()), ..Observation::of("old") };
-            let mut entry = ProvenanceEntry { subject: Subject::File(path.clone()), seen };
-            nodes_own.mark(&mut entry);
-            entry.seen.is_nodes_own
-        };
-        assert!(is_own(NodesOwn::new(), &missing) && !is_own(NodesOwn::new(), &here));
-        assert!(is_own(NodesOwn { settled_by: i64::MAX, ..NodesOwn::new() }, &here));
     }
 }
