@@ -15,6 +15,9 @@ use crate::{AWKWARD, counts, number, text};
 const GATED: &str =
     r#"echo "${SLURM_JOB_ID:-none}" >>"$GATES/started-{x}"; until [ -e "$GATES/open" ]; do sleep 0.1; done"#;
 
+/// A name for the state folder with what batch systems take to separate paths.
+const LISTLIKE: &str = "my state, a,b";
+
 fn slurm(partition: &Partition, attributes: &str) -> String {
     format!("<host id='hpc'><slurm {} {attributes}/></host>", partition.attributes())
 }
@@ -33,6 +36,37 @@ fn tasks(lab: &Lab, count: u32, attributes: &str, shell: &str) -> String {
 fn starts(lab: &Lab) -> Vec<String> {
     let files = contents(&lab.folder).into_iter().filter(|name| name.starts_with("started-"));
     files.flat_map(|name| Vec::from_iter(lab.read(&name).lines().map(String::from))).collect()
+}
+
+/// Checks that `host doctor` and `why` both say this of the lab's sweep, whose jobs can never start.
+#[track_caller]
+fn explains_endless_wait(lab: &Lab, said: &[&str]) {
+    let says_all = |printed: &str| said.iter().all(|words| printed.contains(words));
+    let doctor = lab.printed(&["host", "doctor", "s.xml"]);
+    assert!(says_all(&doctor), "{doctor}");
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("why says so", || says_all(&lab.printed(&["why", "s"])));
+    lab.run(&["cancel", "s"]).exits(0);
+    lab.run(&["wait", "s"]).exits(130);
+}
+
+/// Checks that the lab's finished sweep is never taken on trust, as it ran a program that only the nodes have. That prints
+/// what the lab's file `out` then holds. `run` runs the sweep with more flags, and `install` takes a new script.
+#[track_caller]
+fn asks_about_the_nodes_program(lab: &Lab, out: &str, run: impl Fn(&[&str]) -> Finished, install: impl Fn(&str)) {
+    let first = lab.read(out);
+    // A decision to keep results says nothing of later edits, which nobody can see.
+    run(&["--keep"]).exits(0);
+    install("#!/bin/sh\necho edited\n");
+    let asked = run(&[]);
+    let said = asked.json.to_string();
+    assert!(
+        asked.code != 0 && said.contains("opt/tool cannot be checked") && said.contains("--rerun-changed"),
+        "{said}"
+    );
+    assert_eq!(lab.read(out), first);
+    run(&["--rerun-changed"]).exits(0);
+    assert!(lab.read(out).starts_with("edited\n"));
 }
 
 #[test]
@@ -64,7 +98,7 @@ fn a_sweep_spans_ssh_and_slurm_survives_scancel_and_leaves_the_queue_empty() {
 
 #[test]
 fn a_job_runs_many_tasks_with_their_files_and_text_at_full_priority() {
-    let (partition, lab) = (Partition::new(&[]), Lab::new());
+    let (partition, lab) = (Partition::new(&[]), Lab::with_state_name(LISTLIKE));
     lab.write("values", &AWKWARD.join("\n"));
     lab.write("in", "input\n");
     lab.write(
@@ -103,6 +137,14 @@ fn a_refusal_is_shown_in_slurms_words() {
     with(&slurm(&partition, "").replace("queue='p", "queue='no-p"));
     assert!(lab.run(&["run", "s.xml"]).stderr.contains("invalid partition specified: no-p"));
     assert!(text(&lab.run(&["host", "doctor", "s.xml"]).exits(3)["hosts"][0]["problem"]).contains("invalid partition"));
+
+    // This site keeps no accounts.
+    with(&slurm(&partition, "walltime='1m'"));
+    let doctor = lab.printed(&["host", "doctor", "s.xml"]);
+    assert!(!doctor.contains("a job asks") && !doctor.contains("account"), "{doctor}");
+    partition.set("MinNodes=2");
+    assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("the partition requires 2"));
+    partition.set("MinNodes=0");
 
     with(&slurm(&partition, "walltime='1h'"));
     assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("the partition allows 5m00s"));
@@ -159,6 +201,11 @@ fn pbs_is_spoken_through_slurms_wrappers() {
         partition.attributes()
     );
     lab.sweep(&format!("<compute>{host}</compute>{}", tasks(&lab, 6, "", GATED)));
+    let is_disabled = || lab.printed(&["host", "doctor", "s.xml"]).contains("the queue is disabled");
+    partition.set("State=INACTIVE");
+    assert!(is_disabled());
+    partition.set("State=UP");
+    assert!(!is_disabled());
     let run = lab.start(&["run", "s.xml"]);
     wait_until("two tasks run", || starts(&lab).len() == 2);
     assert_eq!(partition.jobs("", "%C %m %l"), ["2 200M 10:00"]);

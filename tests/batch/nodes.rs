@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::{GATED, slurm, starts, tasks};
+use super::{GATED, asks_about_the_nodes_program, slurm, starts, tasks};
 use crate::support::slurm::Partition;
 use crate::support::{Lab, wait_until};
 use crate::{counts, signal};
@@ -91,4 +91,26 @@ fn a_sweep_with_files_spans_two_nodes_and_a_restart_of_the_service() {
     (1..=6).for_each(|x| assert_eq!(lab.read(&format!("loud/{x}")), format!("WORD {x}\n")));
     assert_eq!((lab.read("joined").as_str(), starts(&lab).len()), ("WORD 1\nWORD 6\n", 6));
     wait_until("the queue is empty", || partition.jobs("", "%i").is_empty());
+}
+
+#[test]
+fn a_program_that_only_the_nodes_have_is_not_taken_on_trust() {
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
+    if lab.in_namespace("true").is_none() {
+        return;
+    }
+    // Each job gets a mount of its own, by which it sees `software` at `opt`.
+    let folder = lab.folder.display();
+    let mount = format!(r#"mount --bind "{folder}/software" "{folder}/opt" && exec "$@""#);
+    lab.write("bin/on-node", &format!("#!/bin/sh\nexec unshare --map-root-user --mount sh -c '{mount}' sh \"$@\"\n"));
+    let rewrite = format!(r#"sed -i 's|exec |exec "{folder}/bin/on-node" |' job.sh"#);
+    lab.write("bin/sbatch", &format!("#!/bin/sh\n{rewrite}\nPATH=${{PATH#*:}} exec sbatch \"$@\"\n"));
+    lab.write("opt/empty", "");
+    lab.write("software/tool", "#!/bin/sh\necho first\n");
+    let host = slurm(&partition, "jobs='1'").replace("setup='", &format!("setup='PATH=\"{folder}/bin:$PATH\"; "));
+    lab.sweep(&format!("<compute>{host}</compute>{}", tasks(&lab, 2, "", &format!("\"{folder}/opt/tool\""))));
+    let run = |flags: &[&str]| lab.run(&[&["run", "s.xml"], flags].concat());
+    run(&[]).exits(0);
+    assert_eq!(lab.read("out/2"), "first\n2\n");
+    asks_about_the_nodes_program(&lab, "out/2", run, |script| lab.write("software/tool", script));
 }

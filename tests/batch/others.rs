@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{GATED, starts, tasks};
+use super::{GATED, LISTLIKE, explains_endless_wait, starts, tasks};
 use crate::support::{Finished, Lab, processes_with, wait_until};
 use crate::{counts, text};
 
@@ -43,7 +43,7 @@ fn shell(text: &str, argument: &str) -> String {
 
 fn exercise(system: &System) {
     let sweep = |attributes: &str| {
-        let lab = Lab::new();
+        let lab = Lab::with_state_name(LISTLIKE);
         let tasks = tasks(&lab, 20, "", &GATED.replace("${SLURM_JOB_ID:-none}", system.job_id));
         lab.sweep(&format!("<compute><host id='hpc'><{} {attributes}/></host></compute>{tasks}", system.element));
         lab
@@ -91,12 +91,7 @@ fn htcondor_explains_a_job_that_cannot_match_and_a_task_gets_its_own_threads() {
             "<compute><host id='hpc'><condor jobs='1' {attributes}/></host></compute>{}",
             tasks(&lab, 1, "", "true")
         ));
-        let doctor = lab.printed(&["host", "doctor", "s.xml"]);
-        assert!(doctor.contains("no machine of the pool") && doctor.contains(said), "{doctor}");
-        lab.run(&["submit", "s.xml"]).exits(0);
-        wait_until("why says so", || lab.printed(&["why", "s"]).contains(said));
-        lab.run(&["cancel", "s"]).exits(0);
-        lab.run(&["wait", "s"]).exits(130);
+        explains_endless_wait(&lab, &["no machine of the pool", said]);
     }
     let lab = Lab::new();
     let tasks = tasks(
@@ -108,6 +103,33 @@ fn htcondor_explains_a_job_that_cannot_match_and_a_task_gets_its_own_threads() {
     lab.sweep(&format!("<compute><host id='hpc'><condor jobs='1' cpus='3'/></host></compute>{tasks}"));
     lab.run(&["run", "s.xml"]).exits(0);
     assert_eq!(lab.read("out/1"), "1 1\nCpus = 3\nMemory = 3072\n1\n");
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
+fn grid_engine_explains_a_job_that_has_no_suitable_queue() {
+    let lab = Lab::new();
+    let with = |attributes: &str| {
+        let tasks = tasks(&lab, 1, "", "true");
+        lab.sweep(&format!("<compute><host id='hpc'><sge jobs='1' {attributes}/></host></compute>{tasks}"));
+    };
+    for (attributes, said) in [
+        ("cpus='99'", ["no suitable queues", "PE \"smp\""]),
+        ("options='-l arch=moon'", ["no suitable queues", "offers only hl:arch"]),
+        ("memory='9000G'", ["the largest host", "less `memory`"]),
+    ] {
+        with(attributes);
+        explains_endless_wait(&lab, &said);
+    }
+
+    // Neither `mem_free` nor a full cluster is a cause for that.
+    let job = shell("qsub -terse -b y -j y -o /dev/null -pe smp 8 sleep 999", "");
+    wait_until("the cluster is full", || !shell("qstat -s r", "").is_empty());
+    with("cpus='2' memory='200M'");
+    let doctor = lab.printed(&["host", "doctor", "s.xml"]);
+    shell("qdel $1", job.trim());
+    assert!(!doctor.contains("suitable") && !doctor.contains("a job asks"), "{doctor}");
+    wait_until("the queue is empty", || shell(GRID_ENGINE.list, "").is_empty());
 }
 
 #[test]

@@ -8,8 +8,10 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::Duration;
 
 /// Every command, by the name that it is called with. `$pool` has a folder for each job, whose number is also its cookie.
+/// While that holds `cut-off`, the job gets no answers and no signals.
 const COMMANDS: &str = r#"#!/bin/sh
 pool=${0%/bin/*}
 value() { sed -n "s/^$1 = //p" job.sub; }
@@ -17,7 +19,11 @@ case ${0##*/} in
 condor_config_val) [ "$1" != FULL_HOSTNAME ] || printf '%s\n' login login login ;;
 condor_status) echo slot 8 node node ;;
 condor_q) [ "$1" != -constraint ] || cat "$pool"/job-*/listed 2>/dev/null || true ;;
-condor_rm | condor_vacate_job) for id; do kill "$(cat "$pool/job-$id/pid")"; done ;;
+condor_rm | condor_vacate_job)
+    for id; do
+        if [ -e "$pool/job-$id/cut-off" ]; then sed -i 's/ 2 / 3 /' "$pool/job-$id/listed"; else kill "$(cat "$pool/job-$id/pid")"; fi
+    done
+    ;;
 condor_submit)
     [ "$1" = -terse ] || exit 0
     job=$pool/job-$$
@@ -29,7 +35,7 @@ condor_submit)
     echo "$$ $(value batch_name) 2 undefined" >"$job/listed"
     (
         cd "$job/scratch" || exit
-        env -i PATH="$PATH" _CONDOR_JOB_AD="$job/ad" unshare --map-root-user --mount sh -c \
+        env -i PATH="$PATH" _CONDOR_JOB_AD="$job/ad" _CONDOR_SCRATCH_DIR="$PWD" unshare --map-root-user --mount sh -c \
             'echo $$ >../pid; mount -t tmpfs none "$1" && mount --bind "$2" "$3" && exec ./job.sh' \
             sh "$(readlink "$pool/hidden")" "$pool/software" "$pool/opt" >../log 2>&1
         cp ../log ../folder/
@@ -75,6 +81,9 @@ impl ChirpSession {
         let mut reader = BufReader::new(stream);
         let mut line = String::new();
         while reader.read_line(&mut line)? > 0 {
+            while self.folder.with_file_name("cut-off").exists() {
+                thread::sleep(Duration::from_millis(50));
+            }
             let answer = match self.answer(&Vec::from_iter(line.split_whitespace()), &mut reader) {
                 Ok((number, data)) => [format!("{number}\n").into_bytes(), data].concat(),
                 Err(error) if error.kind() == ErrorKind::NotFound => b"-3\n".into(),

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::endings::login_agent;
-use super::stand_in;
+use super::{LISTLIKE, asks_about_the_nodes_program, explains_endless_wait, stand_in};
 use crate::support::{Finished, Lab, contents, wait_until};
 use crate::{counts, signal, text};
 
@@ -28,13 +28,16 @@ struct Site {
     setup: String,
     /// The one folder that both the test and its tasks see.
     gates: TempDir,
-    _stand_in: Option<TempDir>,
+    stand_in: Option<TempDir>,
 }
 
 impl Site {
     /// `None` if the stand-in cannot hide the lab.
     fn new() -> Option<Self> {
-        let lab = Lab::new();
+        Self::with_lab(Lab::new())
+    }
+
+    fn with_lab(lab: Lab) -> Option<Self> {
         let (pool, setup, stand_in) = if let Some(pool) = env::var_os(REAL_POOL).map(PathBuf::from) {
             (pool.clone(), format!("export CONDOR_CONFIG={}/config", pool.display()), None)
         } else {
@@ -45,12 +48,16 @@ impl Site {
         };
         let gates = tempfile::tempdir_in(&pool).unwrap();
         fs::set_permissions(&gates, fs::Permissions::from_mode(0o777)).unwrap();
-        Some(Self { lab, pool, setup, gates, _stand_in: stand_in })
+        Some(Self { lab, pool, setup, gates, stand_in })
     }
 
     fn real() -> Self {
+        Self::real_with_lab(Lab::new())
+    }
+
+    fn real_with_lab(lab: Lab) -> Self {
         assert!(env::var_os(REAL_POOL).is_some(), "{REAL_POOL} names no pool");
-        Self::new().unwrap()
+        Self::with_lab(lab).unwrap()
     }
 
     fn compute(&self, queue: &str) -> String {
@@ -87,6 +94,25 @@ impl Site {
         let files = contents(self.gates.path()).into_iter().filter(|name| name.starts_with("started-"));
         let jobs = String::from_iter(files.map(|name| fs::read_to_string(self.gate(&name)).unwrap()));
         jobs.lines().map(String::from).collect()
+    }
+
+    /// Cuts the job off from the login host. Gives what ends that.
+    fn cut_off(&self, job: &str) -> Box<dyn FnOnce()> {
+        if self.stand_in.is_some() {
+            let mark = self.pool.join(format!("job-{job}/cut-off"));
+            fs::write(&mark, "").unwrap();
+            return Box::new(move || fs::remove_file(mark).unwrap());
+        }
+        // The shadow is the access point's end of HTCondor's connection to the job.
+        let job = format!("\0{job}.0\0");
+        let is_shadow = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/cmdline"))
+                .is_ok_and(|it| it.contains("condor_shadow") && it.contains(&job))
+        };
+        let mut pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+        let shadow = pids.find(is_shadow).unwrap();
+        signal(shadow, Signal::STOP);
+        Box::new(move || signal(shadow, Signal::CONT))
     }
 
     /// Checks that no task ran twice at once, and that neither a task nor a job is left.
@@ -145,8 +171,30 @@ fn many_tasks_get_their_files_and_give_theirs_back_across_restarts() {
 }
 
 #[test]
-fn a_project_reaches_the_nodes_and_what_tasks_write_there_comes_back() {
+fn a_task_whose_job_is_cut_off_while_the_agent_is_killed_does_not_run_twice_at_once() {
     let Some(site) = Site::new() else { return };
+    let lab = &site.lab;
+    site.sweep("jobs='2'", 2, "retries='0'", GATED);
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("two tasks run", || site.starts().len() == 2);
+    let starts_of = |x: u32| fs::read_to_string(site.gate(&format!("started-{x}"))).unwrap();
+    let reconnect = site.cut_off(starts_of(1).trim());
+    signal(login_agent(lab), Signal::KILL);
+    wait_until("a task runs again", || site.starts().len() > 2);
+    let tasks = lab.run(&["status", "s", "--tasks"]).exits(0);
+    let attempts = tasks["tasks"][0]["attempts"].as_array().unwrap().clone();
+    assert!(attempts.len() == 1 && starts_of(1).lines().count() == 1, "{tasks}");
+
+    reconnect();
+    wait_until("the first task runs again too", || starts_of(1).lines().count() == 2);
+    site.open();
+    assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [2, 0, 0, 0]);
+    site.is_left_clean();
+}
+
+#[test]
+fn a_project_reaches_the_nodes_and_what_tasks_write_there_comes_back() {
+    let Some(site) = Site::with_lab(Lab::with_state_name(LISTLIKE)) else { return };
     let lab = &site.lab;
     lab.write("lib/odd \\ name\nof two lines", "one\n");
     lab.write("lib/empty", "");
@@ -260,16 +308,22 @@ fn a_node_has_its_own_software_and_gets_only_the_variables_that_are_named() {
     install(&site.gate("common"), "#!/bin/sh\necho one\n");
     let shell = format!("{}/opt/tool $SEED && {}", site.pool.display(), site.gate("common").display());
     site.sweep("jobs='1'", 1, "stdout='out'", &shell);
-    let run =
-        || Finished::of(lab.command(&["--json", "run", "s.xml"]).env("SEED", "7").env("SECRET", "x").spawn().unwrap());
-    run().exits(0);
+    let run = |flags: &[&str]| {
+        let mut command = lab.command(&["--json", "run", "s.xml"]);
+        Finished::of(command.args(flags).env("SEED", "7").env("SECRET", "x").spawn().unwrap())
+    };
+    run(&[]).exits(0);
     assert_eq!(lab.read("out"), "7-\none\n");
-    run().exits(0);
+    asks_about_the_nodes_program(lab, "out", run, |script| install(&site.pool.join("software/tool"), script));
 
-    // What the login host sees too is checked there.
+    // What the login host sees too is checked there, and what comes and goes with a job does not count.
+    let shell = format!(r#"{}; test -s "$_CONDOR_JOB_AD"; ls "$HOME" >/dev/null"#, site.gate("common").display());
+    site.sweep("jobs='1'", 1, "stdout='out'", &shell);
+    run(&["--rerun-changed"]).exits(0);
+    run(&[]).exits(0);
     install(&site.gate("common"), "#!/bin/sh\necho two\n");
-    let stale = run();
-    assert!(stale.code != 0 && stale.json.to_string().contains("common"), "{}", stale.json);
+    let stale = run(&[]);
+    assert!(stale.code != 0 && stale.json.to_string().contains("common has changed"), "{}", stale.json);
 }
 
 #[test]
@@ -290,14 +344,19 @@ fn real_jobs_run_as_another_user_and_thousands_of_tasks_share_two() {
 #[test]
 #[ignore = "tests/batch-systems runs it"]
 fn a_real_job_has_access_to_its_own_folder_only() {
-    let site = Site::real();
-    site.lab.write("mine", "mine");
-    // The path is in a file, as a task that named it would be refused.
-    site.lab.write("path", &site.lab.folder.join("mine").to_string_lossy());
-    let fetch = "/usr/libexec/condor/condor_chirp fetch";
-    site.sweep("jobs='1'", 1, "input='path' stdout='out'", &format!("{fetch} system -; ! {fetch} \"$(cat path)\" -"));
-    site.lab.run(&["run", "s.xml"]).exits(0);
-    assert_eq!(site.lab.read("out"), "\"condor\"");
+    for lab in [Lab::new(), Lab::with_state_name(LISTLIKE)] {
+        let site = Site::real_with_lab(lab);
+        // This is in the folder that a path would name if it were cut at its first comma.
+        let mine = "../my state/mine";
+        site.lab.write(mine, "mine");
+        // The path is in a file, as a task that named it would be refused.
+        site.lab.write("path", &site.lab.folder.join(mine).canonicalize().unwrap().to_string_lossy());
+        let fetch = "/usr/libexec/condor/condor_chirp fetch";
+        let shell = format!("{fetch} system -; ! {fetch} \"$(cat path)\" - && ! {fetch} ../../../../service.lock -");
+        site.sweep("jobs='1'", 1, "input='path' stdout='out'", &shell);
+        site.lab.run(&["run", "s.xml"]).exits(0);
+        assert_eq!(site.lab.read("out"), "\"condor\"");
+    }
 }
 
 #[test]
@@ -350,19 +409,11 @@ fn a_real_job_that_is_cut_off_ends_its_task_before_that_starts_again() {
     site.sweep("jobs='2'", 1, "retries='0'", GATED);
     let run = site.lab.start(&["run", "s.xml"]);
     wait_until("the task runs", || site.starts().len() == 1);
-    // The shadow is the access point's end of HTCondor's connection to the job.
-    let job = format!("\0{}.0\0", site.starts()[0]);
-    let is_shadow = |pid: &u32| {
-        fs::read_to_string(format!("/proc/{pid}/cmdline"))
-            .is_ok_and(|it| it.contains("condor_shadow") && it.contains(&job))
-    };
-    let mut pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
-    let shadow = pids.find(is_shadow).unwrap();
-    signal(shadow, Signal::STOP);
+    let reconnect = site.cut_off(&site.starts()[0]);
     // Both ends sit out five minutes of silence.
     thread::sleep(Duration::from_secs(290));
     wait_until("the task runs in another job", || site.starts().len() == 2);
-    signal(shadow, Signal::CONT);
+    reconnect();
     site.open();
     assert_eq!(counts(&Finished::of(run).exits(0)), [1, 0, 0, 0]);
     site.is_left_clean();
@@ -377,12 +428,7 @@ fn a_real_pool_explains_a_job_that_cannot_match_or_has_no_chirp() {
         [("cpus='99'", "cpus=99"), ("options=\"'requirements = HasMoon'\"", "HasMoon"), ("transfer='no'", "transfer=")];
     for (queue, said) in unmatched {
         site.sweep(&format!("jobs='1' {queue}"), 1, "", "true");
-        let doctor = lab.printed(&["host", "doctor", "s.xml"]);
-        assert!(doctor.contains("no machine of the pool") && doctor.contains(said), "{doctor}");
-        lab.run(&["submit", "s.xml"]).exits(0);
-        wait_until("why says so", || lab.printed(&["why", "s"]).contains(said));
-        lab.run(&["cancel", "s"]).exits(0);
-        lab.run(&["wait", "s"]).exits(130);
+        explains_endless_wait(lab, &["no machine of the pool", said]);
     }
     site.sweep("jobs='1' options='+WantsStrictNode=true'", 1, "", "true");
     assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("1 of the 2 machines that answered forbid Chirp"));

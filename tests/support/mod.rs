@@ -28,6 +28,7 @@ pub use wire::Wire;
 /// A user's working folder, with a state folder of its own beside it.
 pub struct Lab {
     root: TempDir,
+    state_name: &'static str,
     pub folder: PathBuf,
 }
 
@@ -39,14 +40,19 @@ pub struct Finished {
 
 impl Lab {
     pub fn new() -> Self {
+        Self::with_state_name("state")
+    }
+
+    /// A lab whose state folder has this name.
+    pub fn with_state_name(state_name: &'static str) -> Self {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().canonicalize().unwrap().join("my sweep");
         fs::create_dir(&folder).unwrap();
-        Self { root, folder }
+        Self { root, state_name, folder }
     }
 
     pub fn state(&self) -> PathBuf {
-        self.root.path().join("state")
+        self.root.path().join(self.state_name)
     }
 
     /// The pid of its service, if one is running.
