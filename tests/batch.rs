@@ -142,9 +142,10 @@ fn a_refusal_is_shown_in_slurms_words() {
     with(&slurm(&partition, "walltime='1m'"));
     let doctor = lab.printed(&["host", "doctor", "s.xml"]);
     assert!(!doctor.contains("a job asks") && !doctor.contains("account"), "{doctor}");
-    partition.set("MinNodes=2");
-    assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("the partition requires 2"));
-    partition.set("MinNodes=0");
+    let wide = Partition::new(&["Nodes=node,second", "MinNodes=2"]);
+    with(&slurm(&wide, ""));
+    let doctor = lab.run(&["host", "doctor", "s.xml"]).json.to_string();
+    assert!(doctor.contains("the partition requires 2"), "{doctor}");
 
     with(&slurm(&partition, "walltime='1h'"));
     assert!(lab.printed(&["host", "doctor", "s.xml"]).contains("the partition allows 5m00s"));

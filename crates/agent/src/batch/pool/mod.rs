@@ -32,6 +32,8 @@ const WALLTIME_MARGIN: f64 = 1.5;
 const QUICK_TRIES: u32 = 3;
 const SHORT_BACKOFF: Seconds = Seconds(1.0);
 const LONGEST_BACKOFF: Seconds = Seconds(600.0);
+/// New jobs wait this long for cancelled strays to go. One whose node is cut off can stay in the queue far longer.
+const WAIT_FOR_STRAYS: Seconds = Seconds(10.0);
 
 pub(super) type EndedAttempt = (Arc<Order>, AttemptReport);
 
@@ -75,6 +77,8 @@ pub(super) struct PilotPool {
     /// The ids of jobs with this host's name that are not among `jobs`, as after a crash. `None` until the queue has been
     /// listed.
     strays: Option<Vec<String>>,
+    /// Since when every listing has shown strays.
+    strays_since: Option<Seconds>,
     listings: ListingSchedule,
     has_listing_failed: bool,
     /// Since when more CPUs have been asked for than there are tasks for.
@@ -137,6 +141,7 @@ impl PilotPool {
             jobs: BTreeMap::new(),
             sweeps: BTreeMap::new(),
             strays: None,
+            strays_since: None,
             listings: ListingSchedule::new(now),
             has_listing_failed: false,
             surplus_since: None,
@@ -309,7 +314,8 @@ impl PilotPool {
         if (self.has_jobs() || self.strays.is_none()) && self.listings.is_due(limit == 0, now) {
             return Some(BatchCommand::List);
         }
-        if self.strays.is_none() || !self.backoff.is_over(now) {
+        let are_strays_stuck = self.strays_since.is_some_and(|since| now - since >= WAIT_FOR_STRAYS);
+        if self.strays.is_none() && !are_strays_stuck || !self.backoff.is_over(now) {
             return None;
         }
         let size = self.wanted_job(demand, limit, now)?;
@@ -446,6 +452,7 @@ impl PilotPool {
             Err(said) => {
                 // A submission that times out may still have been taken.
                 self.strays = None;
+                self.strays_since = None;
                 self.note_refusal(size, format!("{} refuses the job: {said}", self.queue.system), since);
             }
         }
@@ -510,6 +517,7 @@ impl PilotPool {
             self.note_refusal(size, error, now);
         }
         listing.retain(|_, state| *state != JobState::Ended);
+        self.strays_since = (!listing.is_empty()).then(|| self.strays_since.unwrap_or(now));
         self.strays = Some(listing.into_keys().collect());
     }
 
