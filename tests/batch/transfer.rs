@@ -31,6 +31,23 @@ struct Site {
     stand_in: Option<TempDir>,
 }
 
+/// Keeps a job cut off from the login host, until this is dropped.
+enum CutOff {
+    /// The file that the stand-in heeds.
+    ByMark(PathBuf),
+    /// The pid of a real job's shadow.
+    ByStopping(u32),
+}
+
+impl Drop for CutOff {
+    fn drop(&mut self) {
+        match self {
+            Self::ByMark(mark) => drop(fs::remove_file(mark)),
+            Self::ByStopping(shadow) => signal(*shadow, Signal::CONT),
+        }
+    }
+}
+
 impl Site {
     /// `None` if the stand-in cannot hide the lab.
     fn new() -> Option<Self> {
@@ -96,12 +113,11 @@ impl Site {
         jobs.lines().map(String::from).collect()
     }
 
-    /// Cuts the job off from the login host. Gives what ends that.
-    fn cut_off(&self, job: &str) -> Box<dyn FnOnce()> {
+    fn cut_off(&self, job: &str) -> CutOff {
         if self.stand_in.is_some() {
             let mark = self.pool.join(format!("job-{job}/cut-off"));
             fs::write(&mark, "").unwrap();
-            return Box::new(move || fs::remove_file(mark).unwrap());
+            return CutOff::ByMark(mark);
         }
         // The shadow is the access point's end of HTCondor's connection to the job.
         let job = format!("\0{job}.0\0");
@@ -112,7 +128,7 @@ impl Site {
         let mut pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
         let shadow = pids.find(is_shadow).unwrap();
         signal(shadow, Signal::STOP);
-        Box::new(move || signal(shadow, Signal::CONT))
+        CutOff::ByStopping(shadow)
     }
 
     /// Checks that no task ran twice at once, and that neither a task nor a job is left.
@@ -178,14 +194,14 @@ fn a_task_whose_job_is_cut_off_while_the_agent_is_killed_does_not_run_twice_at_o
     lab.run(&["submit", "s.xml"]).exits(0);
     wait_until("two tasks run", || site.starts().len() == 2);
     let starts_of = |x: u32| fs::read_to_string(site.gate(&format!("started-{x}"))).unwrap();
-    let reconnect = site.cut_off(starts_of(1).trim());
+    let cut_off = site.cut_off(starts_of(1).trim());
     signal(login_agent(lab), Signal::KILL);
     wait_until("a task runs again", || site.starts().len() > 2);
     let tasks = lab.run(&["status", "s", "--tasks"]).exits(0);
     let attempts = tasks["tasks"][0]["attempts"].as_array().unwrap().clone();
     assert!(attempts.len() == 1 && starts_of(1).lines().count() == 1, "{tasks}");
 
-    reconnect();
+    drop(cut_off);
     wait_until("the first task runs again too", || starts_of(1).lines().count() == 2);
     site.open();
     assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [2, 0, 0, 0]);
@@ -409,11 +425,11 @@ fn a_real_job_that_is_cut_off_ends_its_task_before_that_starts_again() {
     site.sweep("jobs='2'", 1, "retries='0'", GATED);
     let run = site.lab.start(&["run", "s.xml"]);
     wait_until("the task runs", || site.starts().len() == 1);
-    let reconnect = site.cut_off(&site.starts()[0]);
+    let cut_off = site.cut_off(&site.starts()[0]);
     // Both ends sit out five minutes of silence.
     thread::sleep(Duration::from_secs(290));
     wait_until("the task runs in another job", || site.starts().len() == 2);
-    reconnect();
+    drop(cut_off);
     site.open();
     assert_eq!(counts(&Finished::of(run).exits(0)), [1, 0, 0, 0]);
     site.is_left_clean();

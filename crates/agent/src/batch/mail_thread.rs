@@ -217,7 +217,9 @@ impl StatusReporter {
         }
         let Some(pilots) = state.pilots_mut() else { return };
         let now = uptime();
-        let status = pilots.pool_mut().take_status(now);
+        let mut status = pilots.pool_mut().take_status(now);
+        // The service counts orphans' attempts against the host's CPUs, and would leave as many of the new jobs' idle.
+        status.cpus += state.orphaned_slots();
         // That a wait has grown longer is no news.
         let news = PilotStatus { waited: Seconds::ZERO, ..status.clone() };
         let connection = state.link().connection_number();

@@ -58,7 +58,7 @@ impl OrphanedJobs {
         }
         let mut adopted = Vec::from_iter(self.0.iter().flat_map(|job| job.ledger.running()).cloned());
         // The others have results, as a ledger notes an end late.
-        adopted.retain(|order| agent.state().adopt_running(order.clone()));
+        adopted.retain(|order| agent.state().adopt_orphan(order));
         agent.spawn(move |agent| {
             while !self.0.is_empty() {
                 thread::sleep(LONGEST_POLL_INTERVAL);
@@ -67,9 +67,7 @@ impl OrphanedJobs {
                     let orders = Vec::from_iter(adopted.extract_if(.., |order| job.runs(order)));
                     job.remove();
                     let mut state = agent.state();
-                    let updates = orders.into_iter().filter_map(|order| state.end_attempt(order, evicted.clone()));
-                    let updates = Vec::from_iter(updates);
-                    state.link().send_updates(updates, false);
+                    state.end_orphans(orders, &evicted);
                     agent.start_due(&mut state);
                     agent.wake(Wakeup::Recheck);
                 }

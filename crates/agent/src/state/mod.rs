@@ -44,6 +44,8 @@ pub(crate) struct AgentState {
     unavailability: Option<Unavailability>,
     /// Set only on the login host of a batch queue, where every attempt runs in a pilot job.
     pilots: Option<PilotManager>,
+    /// The slots of the attempts that jobs of an earlier agent may be running.
+    orphaned_slots: u32,
     is_shutting_down: bool,
     guests: Arc<Guests>,
     files: FileThread,
@@ -75,6 +77,7 @@ impl AgentState {
             disks: DiskState::default(),
             unavailability: None,
             pilots: None,
+            orphaned_slots: 0,
             is_shutting_down: false,
             guests,
             files,
@@ -411,8 +414,21 @@ impl AgentState {
     }
 
     /// Takes on an attempt that a job of an earlier agent may be running. Says whether it was unknown.
-    pub(crate) fn adopt_running(&mut self, order: Arc<Order>) -> bool {
-        self.attempts.add_running(order)
+    pub(crate) fn adopt_orphan(&mut self, order: &Arc<Order>) -> bool {
+        let is_new = self.attempts.add_running(order.clone());
+        self.orphaned_slots += if is_new { order.slots } else { 0 };
+        is_new
+    }
+
+    /// Ends such attempts, and tells the service.
+    pub(crate) fn end_orphans(&mut self, orders: Vec<Arc<Order>>, report: &AttemptReport) {
+        self.orphaned_slots -= orders.iter().map(|order| order.slots).sum::<u32>();
+        let updates = orders.into_iter().filter_map(|order| self.end_attempt(order, report.clone())).collect();
+        self.link.send_updates(updates, false);
+    }
+
+    pub(crate) fn orphaned_slots(&self) -> u32 {
+        self.orphaned_slots
     }
 
     pub(crate) fn is_login_host(&self) -> bool {

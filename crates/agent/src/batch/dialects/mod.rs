@@ -237,7 +237,11 @@ impl BatchClient {
         let printed = printed_by(&self.dialect().survey(&request));
         let survey = self.dialect().read_survey(&request, &printed, refusal.as_deref());
         match refusal.filter(|_| !survey.excuses_refusal).or_else(|| self.list().err()) {
-            Some(said) => Err(format!("{} refuses the job: {said}", self.queue.system)),
+            Some(said) => {
+                // A system may use the same words for many causes.
+                let advice = String::from_iter(survey.advice.iter().map(|advice| format!("; {advice}")));
+                Err(format!("{} refuses the job: {said}{advice}", self.queue.system))
+            }
             None => Ok(SiteSurvey { transfers_files, ..survey }),
         }
     }
