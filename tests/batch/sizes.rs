@@ -91,3 +91,16 @@ fn a_task_that_gets_its_job_killed_for_memory_gets_more_or_fails_and_says_why() 
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [1, 0, 0, 0]);
     assert!(partition.jobs("all", "%m").contains(&"1G".into()));
 }
+
+#[test]
+fn a_job_is_narrowed_for_its_tasks_memory_and_a_task_that_no_node_can_hold_fails_alone() {
+    // The node has 100,000M.
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
+    let task = |id: &str, memory: &str| format!("<task id='{id}' {memory} shell='true'/>");
+    let tasks = [task("huge", "memory='900G'"), task("large", "memory='30G'"), task("small", "")].concat();
+    let host = slurm(&partition, "jobs='1' cpus='4'");
+    lab.sweep(&format!("<compute>{host}</compute><tasks>{tasks}</tasks>"));
+    assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(1)), [2, 0, 1, 0]);
+    let why = lab.printed(&["why", "s", "huge"]);
+    assert!(why.contains("it needs 900G") && why.contains("lower its `memory`"), "{why}");
+}

@@ -24,7 +24,8 @@ fn a_gateway_that_asks_for_a_code_is_answered_once_and_is_left_alone_when_that_l
     let hosts = ["--hosts", "1/h1,1/h2", "--ssh-config", &config];
     let refused = lab.run(&[&["host", "doctor"], &hosts[..]].concat()).exits(3);
     assert!(
-        text(&refused["hosts"][0]["problem"]).contains("`gleaner host login h1` lets you answer once"),
+        text(&refused["hosts"][0]["problem"])
+            .contains(&format!("`gleaner host login h1 --ssh-config '{config}'` lets")),
         "{refused}\n{}",
         pool.log(0)
     );

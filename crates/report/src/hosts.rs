@@ -180,7 +180,11 @@ fn batch_host(probe: &HostProbe, capacity: &Capacity, queue: &BatchQueue) -> Str
     };
     let lines = [
         format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
-        format!("jobs     up to {jobs} of {cpus} and {}, with {} CPUs in all", queue.usual_walltime(), capacity.slots),
+        format!(
+            "jobs     up to {jobs} of {cpus} and {}, with {} in all",
+            queue.usual_walltime(),
+            count(capacity.slots as usize, "CPU")
+        ),
         format!("wait     {}", queue_wait(capacity.evidence).unwrap_or_default()),
         format!("files    {}, {reach}", probe.folder),
     ];

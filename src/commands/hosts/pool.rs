@@ -83,7 +83,7 @@ pub(crate) async fn enable(names: &[String], context: Context) -> CommandResult 
     let mut text = String::new();
     for name in names {
         client.enable(name).await?;
-        text += &format!("{name} can be used again.\n");
+        text += &format!("{name} is enabled, and will be tried again; `gleaner host list` shows how it stands.\n");
     }
     show_change(&client, &text, context.output).await
 }

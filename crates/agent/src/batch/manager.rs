@@ -125,7 +125,7 @@ impl PilotManager {
         let stated = if is_alone { BatchBacklog::default() } else { self.stated_demand.backlog };
         let larger = if stated.slots > held.slots { stated } else { held };
         PilotDemand {
-            backlog: BatchBacklog { largest: stated.largest.with(held.largest), ..larger },
+            backlog: BatchBacklog { largest: self.pool.within_reach(stated.largest).with(held.largest), ..larger },
             in_transit: if is_alone { 0 } else { self.stated_demand.in_transit },
             wait: self.stated_demand.wait,
         }

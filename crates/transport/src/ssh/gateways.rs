@@ -126,7 +126,7 @@ fn held_back(gateway: &Gateway, refusal: &LoginRefusal, names: &[String]) -> Con
         reason: format!("{which} refused a login, so no host behind it is tried for an hour: {}", refusal.reason),
         fix: Some(format!(
             "gleaner never prompts; load a key with `ssh-add`, or {key} and then `gleaner host enable {name}`{}",
-            other_ways_in(&refusal.reason, name)
+            other_ways_in(&refusal.reason, name, gateway.config())
         )),
         retryability: Retryability::HeldBack,
     }

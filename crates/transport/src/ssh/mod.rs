@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 pub(super) use gateways::Gateways;
 use gleaner_model::{Environment, Ssh};
-use gleaner_protocol::shell::stderr_summary;
+use gleaner_protocol::shell::{quote, stderr_summary};
 use route::Route;
 use tokio::sync::OnceCell;
 
@@ -92,7 +92,7 @@ impl SshClient {
         ];
         let mut error = explain(stderr, &(options.into_iter().flatten().collect::<String>() + server));
         if let Some(fix) = error.fix.as_mut().filter(|_| is_refusal(stderr)) {
-            *fix += &other_ways_in(stderr, self.names.first().unwrap_or(server));
+            *fix += &other_ways_in(stderr, self.names.first().unwrap_or(server), config.as_deref());
         }
         error
     }
@@ -123,13 +123,16 @@ fn remove(file: &Path) -> io::Result<()> {
 }
 
 /// What else could get the user in, by the methods that a server's refusal lists.
-fn other_ways_in(refusal: &str, name: &str) -> String {
+fn other_ways_in(refusal: &str, name: &str, config: Option<&Path>) -> String {
     let mut advice = String::new();
     if refusal.contains("gssapi") {
         advice += &format!("; if your Kerberos ticket has ended, run `kinit` and then `gleaner host enable {name}`");
     }
     if refusal.contains("password") || refusal.contains("keyboard-interactive") {
-        advice += &format!("; if it asks for a password or a code, `gleaner host login {name}` lets you answer once");
+        let flag =
+            config.map(|config| format!(" --ssh-config {}", quote(&config.to_string_lossy()))).unwrap_or_default();
+        advice +=
+            &format!("; if it asks for a password or a code, `gleaner host login {name}{flag}` lets you answer once");
     }
     advice
 }

@@ -367,6 +367,12 @@ impl Gateway<'_> {
         &self.route.environment
     }
 
+    /// The config file that the route was given, if any.
+    pub(super) fn config(&self) -> Option<&Path> {
+        let options = &self.route.hops[0].command_line.options;
+        options.iter().skip_while(|&option| option != "-F").nth(1).map(Path::new)
+    }
+
     /// The hop's name as the user's config has it.
     pub(super) fn name(&self) -> &str {
         self.hop().alias()

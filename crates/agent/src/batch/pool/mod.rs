@@ -8,6 +8,7 @@
 mod job;
 mod kills;
 mod listing;
+mod memory;
 mod walltime;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +19,7 @@ use gleaner_protocol::{AttemptReport, Order, PilotDemand, PilotStatus, SweepSetu
 use job::{HANDOVER, PilotJob, cpus_within};
 use kills::KillHistory;
 use listing::ListingSchedule;
+use memory::MemoryCeiling;
 use walltime::WalltimeEstimator;
 
 use super::dialects::{JobState, Kill, KillCause, ListedJob, NodeSize, SiteSurvey};
@@ -68,6 +70,9 @@ pub(super) struct PilotPool {
     sweeps: BTreeMap<SweepId, Arc<SweepSetup>>,
     walltimes: WalltimeEstimator,
     kills: KillHistory,
+    memory: MemoryCeiling,
+    /// What the largest task needed when a job was last asked for.
+    largest_need: PilotSize,
     /// What the latest dry run found.
     survey: Option<SiteSurvey>,
     /// A job may not ask for all that a whole node has, as where the site keeps cores or memory for the system.
@@ -134,6 +139,8 @@ impl PilotPool {
         Self {
             walltimes: WalltimeEstimator::new(&queue),
             kills: KillHistory::new(queue.memory.is_some()),
+            memory: MemoryCeiling::default(),
+            largest_need: PilotSize::default(),
             news: Vec::new(),
             survey: None,
             is_whole_node_refused: false,
@@ -214,6 +221,9 @@ impl PilotPool {
         self.sweeps.remove(&sweep);
         self.walltimes.forget(sweep);
         self.kills.forget(sweep);
+        if self.sweeps.is_empty() {
+            self.memory = MemoryCeiling::default();
+        }
     }
 
     pub(super) fn has_sweep(&self, sweep: SweepId) -> bool {
@@ -232,9 +242,13 @@ impl PilotPool {
 
     /// What a job must have for the attempt to start in it.
     pub(super) fn need(&self, order: &Order) -> PilotSize {
-        self.walltimes
-            .need(order)
+        self.within_reach(self.walltimes.need(order))
             .with(PilotSize { memory_a_cpu: self.kills.memory_a_cpu(order), ..PilotSize::default() })
+    }
+
+    /// The need without any memory that no job can have.
+    pub(super) fn within_reach(&self, need: PilotSize) -> PilotSize {
+        self.memory.within_reach(need)
     }
 
     /// The first of the orders that need not wait any longer. One that waits for CPUs keeps a job from those behind it.
@@ -249,7 +263,8 @@ impl PilotPool {
             if reserved.len() >= open.len() {
                 break;
             }
-            if let Some(objection) = self.walltimes.objection(order).or_else(|| self.kills.objection(order)) {
+            let objection = self.walltimes.objection(order).or_else(|| self.kills.objection(order));
+            if let Some(objection) = objection.or_else(|| self.memory.objection(self.walltimes.need(order))) {
                 return Some((order.clone(), Err(objection)));
             }
             if self.jobs.values().any(|job| job.has_just_lost(order, now)) {
@@ -319,6 +334,7 @@ impl PilotPool {
             return None;
         }
         let size = self.wanted_job(demand, limit, now)?;
+        self.largest_need = demand.backlog.largest;
         self.is_submitting = true;
         Some(BatchCommand::Submit(size))
     }
@@ -372,10 +388,10 @@ impl PilotPool {
         let coming: f64 = self.jobs.values().filter(|job| job.waiting().is_some()).map(filled).sum();
         let is_lacking = !self.jobs.values().any(|job| job.can_hold(backlog.largest, now));
         let size = self.job_for(backlog.largest);
+        let size = self.memory.narrowed(PilotSize { cpus: size.cpus.min(room), ..size }, backlog.largest);
         let gpus = size.gpus.devices() + self.jobs.values().map(|job| job.size().gpus.devices()).sum::<u32>();
         let has_room_for_gpus = gpus <= self.queue.gpus.saturating_mul(self.queue.jobs);
-        (has_room_for_gpus && (is_lacking || useful > coming))
-            .then_some(PilotSize { cpus: size.cpus.min(room), ..size })
+        (has_room_for_gpus && (is_lacking || useful > coming)).then_some(size)
     }
 
     /// The waiting work that the job will have taken on when a new one starts after `wait`, if it is running.
@@ -458,9 +474,15 @@ impl PilotPool {
         }
     }
 
-    /// If jobs are refused for having grown, the tasks that made them grow are given up, and not the host.
+    /// If jobs are refused for a task's size or for having grown, the tasks that made them grow are given up, and not the host.
     fn note_refusal(&mut self, size: PilotSize, error: String, now: Seconds) {
         if self.whole_node().is_some() && !std::mem::replace(&mut self.is_whole_node_refused, true) {
+            return;
+        }
+        let is_declared =
+            size.memory_a_cpu > self.kills.most_memory_a_cpu() && Some(size.memory_a_cpu) > self.queue.memory_a_cpu();
+        if is_declared && self.memory.note_refusal(size, self.largest_need, &error) {
+            self.backoff = SubmitBackoff::new(now);
             return;
         }
         self.backoff.note_failure(error.clone(), now);

@@ -116,7 +116,10 @@ impl LiveSweep {
         let problems = self.hosts.iter().filter_map(|(host, _)| {
             Some(format!("{}: {}", self.hosts.name(host), self.hosts.problem(host, workers, cx)?))
         });
-        format!("no host can be used: {}", Vec::from_iter(problems.take(MOST_HOSTS_NAMED)).join("; "))
+        match Vec::from_iter(problems.take(MOST_HOSTS_NAMED)).join("; ") {
+            problems if problems.is_empty() => "no host can be used yet".into(),
+            problems => format!("no host can be used: {problems}"),
+        }
     }
 
     /// Puts parked results in place and, if the sweep is to end well, looks whether all of its results are valid.
