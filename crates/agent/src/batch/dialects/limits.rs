@@ -27,12 +27,16 @@ impl Amount {
     /// `None` where the system's default or the user's options decide.
     fn asked_by(self, request: &JobRequest) -> Option<f64> {
         let cpus = request.size.cpus;
-        let mentions_gpus = || request.queue.options.iter().any(|it| it.contains("gpu") || it.starts_with("-G"));
+        let asks_for_gpus = |option: &String| {
+            ["--gres", "--gpus", "-G"].iter().any(|name| option.starts_with(name)) || option.contains("gpus=")
+        };
         match self {
             Self::Walltime => Some(request.size.time.0),
             Self::Cpus => Some(cpus.into()),
             Self::Memory => request.megabytes(cpus).map(|megabytes| megabytes as f64 * f64::from(1 << 20)),
-            Self::Gpus => request.gpus().or((!mentions_gpus()).then_some(0)).map(f64::from),
+            Self::Gpus => {
+                request.gpus().or((!request.queue.options.iter().any(asks_for_gpus)).then_some(0)).map(f64::from)
+            }
             Self::CpuMinutes => Some(f64::from(cpus) * (request.size.time / Seconds::MINUTE).ceil()),
         }
     }
