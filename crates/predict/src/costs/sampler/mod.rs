@@ -23,6 +23,9 @@ use crate::Random;
 const ROUNDS_A_JUMP: usize = 3;
 /// A term with a level for fewer rows than this can fit anything, so it waits until the other terms have settled.
 const FEW_ROWS_A_LEVEL: usize = 4;
+/// A running task shows that there may be another kind of task only once its logarithm is this far above the usual. Until
+/// then any mode fits it, however long, and forecasts would swing with how far the running tasks happen to have come.
+const OVERDUE: f64 = 0.1;
 
 /// One task's run.
 pub(super) struct Row<'a> {
@@ -170,7 +173,9 @@ impl<'a> Chain<'a> {
             weights[0].add(shared);
             reach -= shared;
         }
-        PosteriorSample { weights, modes: self.noise.modes(), ceiling: self.ceilings.ceiling(), reach }
+        let seen_noise = |row: usize| self.residuals[row] + self.noise.centre_of(row) - self.unseen[row];
+        let modes = self.noise.modes(|row| !self.rows[row].is_censored || seen_noise(row) > OVERDUE);
+        PosteriorSample { weights, modes, ceiling: self.ceilings.ceiling(), reach }
     }
 }
 

@@ -72,10 +72,14 @@ impl Noise {
         counts
     }
 
-    /// The modes, with no share for one that no row is in: a kind of task that was never seen is not foretold.
-    pub(super) fn modes(&self) -> [Mode; MODES] {
-        let counts = self.counts();
-        let share = |index: usize| if counts[index] > 0.0 { self.modes[index].share } else { 0.0 };
+    /// The modes, with no share for one that no row bears witness to: a kind of task that was never seen is not foretold.
+    pub(super) fn modes(&self, is_witness: impl Fn(usize) -> bool) -> [Mode; MODES] {
+        let mut is_seen = [false; MODES];
+        for (row, &mode) in self.assigned.iter().enumerate() {
+            is_seen[usize::from(mode)] |= mode == 0 || is_witness(row);
+        }
+        is_seen[0] |= !is_seen.contains(&true);
+        let share = |index: usize| if is_seen[index] { self.modes[index].share } else { 0.0 };
         let total: f64 = (0..MODES).map(share).sum();
         std::array::from_fn(|index| Mode { share: share(index) / total, ..self.modes[index] })
     }
