@@ -85,7 +85,13 @@ impl<'a> ForecastReport<'a> {
         let deadline = self.deadline_line(clock).map(|line| line + "\n");
         match &self.forecast {
             Ok(forecast) => {
-                paragraphs.push(times(&forecast.distribution, self.caveat.as_deref(), self.preview.age(), clock));
+                paragraphs.push(times(
+                    &forecast.distribution,
+                    self.caveat.as_deref(),
+                    self.preview.age(),
+                    self.preview.deadline(),
+                    clock,
+                ));
                 paragraphs.extend(deadline);
                 let chart = chart(&forecast.distribution, self.preview.deadline(), clock);
                 paragraphs.extend(chart.map(|chart| chart.trim_start().into()));
@@ -133,14 +139,20 @@ impl<'a> ForecastReport<'a> {
 
 /// The quantiles of a forecast whose sweep has gone on for its `age` while it was made. A rough one, which has a
 /// `caveat`, has round figures and no p99.
-fn times(distribution: &Distribution, caveat: Option<&str>, age: Seconds, clock: &Clock) -> String {
+fn times(
+    distribution: &Distribution,
+    caveat: Option<&str>,
+    age: Seconds,
+    deadline: Option<Seconds>,
+    clock: &Clock,
+) -> String {
     let left = |level| (distribution.quantile(level) - age).max(Seconds::ZERO);
     let p99 = distribution.quantile(Probability::P99);
     let levels = if caveat.is_some() { &LEVELS[..3] } else { &LEVELS[..] };
     let rows = levels.iter().map(|&(name, level)| {
         let time = distribution.quantile(level);
         let [done_by, from_now] = match caveat {
-            Some(_) => [clock.roughly_at(time), format!("about {}", rough_time(left(level)))],
+            Some(_) => [clock.roughly_at(time, deadline), format!("about {}", rough_time(left(level)))],
             None => [clock.at(time, p99), left(level).to_string()],
         };
         vec![name.into(), format!("{:.0}%", level.value() * 100.0), done_by, from_now]
@@ -211,10 +223,18 @@ mod tests {
     #[test]
     fn the_time_that_a_forecast_took_is_off_what_is_left_and_moves_no_time_of_day() {
         let clock = Clock { now: Moment(0.0), zone: TimeZone::UTC };
-        let shown = |age| times(&Distribution::certain(Seconds(50.0)), None, Seconds(age), &clock);
+        let shown = |age| times(&Distribution::certain(Seconds(50.0)), None, Seconds(age), None, &clock);
         let last_row = |age| Vec::from_iter(shown(age).split_whitespace().rev().take(2).map(String::from));
         assert_eq!(last_row(0.0), [Seconds(50.0).to_string(), "00:00:50".into()]);
         assert_eq!(last_row(30.0), [Seconds(20.0).to_string(), "00:00:50".into()]);
         assert!(shown(30.0).starts_with("This rests on the sweep as it was 30") && !shown(1.0).contains("ago"));
+    }
+
+    #[test]
+    fn a_rough_time_of_day_keeps_its_seconds_when_few_are_left_and_its_side_of_the_deadline() {
+        let clock = Clock { now: Moment(37.0), zone: TimeZone::UTC };
+        let shown = |after, deadline: Option<f64>| clock.roughly_at(Seconds(after), deadline.map(Seconds));
+        assert_eq!([shown(5.0, Some(10.0)), shown(200.0, None)], ["00:00:42", "00:04:00"]);
+        assert_eq!([shown(39_000.0, None), shown(39_000.0, Some(39_300.0))], ["Thu 11:00", "Thu 10:45"]);
     }
 }

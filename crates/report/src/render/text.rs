@@ -34,11 +34,14 @@ impl Clock {
         )
     }
 
-    /// The same for a time that is only rough. It is rounded to a step of up to a tenth of `after`, or to a minute.
-    pub(crate) fn roughly_at(&self, after: Seconds) -> String {
-        let step = [3600.0, 900.0, 300.0].into_iter().find(|&step| step * 10.0 <= after.0).unwrap_or(60.0);
-        let rounded = Moment(((self.now + after).0 / step).round() * step);
-        self.at(rounded - self.now, after.max(Seconds::HOUR))
+    /// The same for a time that is only rough. It is rounded to a step of up to a tenth of `after`, and never to the other
+    /// side of the `deadline`.
+    pub(crate) fn roughly_at(&self, after: Seconds, deadline: Option<Seconds>) -> String {
+        let rounded = |step: f64| Moment(((self.now + after).0 / step).round() * step) - self.now;
+        let is_late = |time: Seconds| deadline.is_some_and(|deadline| time > deadline);
+        let fits = |&step: &f64| step * 10.0 <= after.0 && is_late(rounded(step)) == is_late(after);
+        let step = [3600.0, 900.0, 300.0, 60.0, 15.0, 5.0].into_iter().find(fits).unwrap_or(1.0);
+        self.at(rounded(step), if step < 60.0 { after } else { after.max(Seconds::HOUR) })
     }
 }
 
