@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Lab, Login, Pool, contents};
+use crate::support::{Lab, Login, Pool, contents, wait_until};
 use crate::{counts, number, text};
 
 #[test]
@@ -105,6 +105,36 @@ fn a_forecast_says_that_a_command_has_only_failed_until_its_script_is_edited() {
     lab.write("solve.sh", "echo mended");
     let after = forecast();
     assert!(after["failing"].is_null() && after["deadline_probability"] == 1.0, "{after}");
+}
+
+#[test]
+fn attempts_that_were_running_when_their_script_was_edited_teach_nothing_of_the_new_one() {
+    let lab = Lab::new();
+    let wait_for = |gate: &str| format!("until [ -e '{}' ]; do sleep 0.1; done", lab.folder.join(gate).display());
+    let began = format!("touch '{}'$1", lab.folder.join("began").display());
+    lab.write("solve.sh", &format!("[ $1 = 1 ] && exit 1\n[ $1 -le 8 ] && exit 0\n{began}\n{}\n", wait_for("old")));
+    lab.sweep(
+        "<compute><host id='h' cpus='2'/></compute><gridinfo><mg1 host='h' utilization='0'/></gridinfo>
+        <tasks><sweep><param name='x' range='1..12'/><task executable='sh' arguments='solve.sh {x}'/></sweep></tasks>",
+    );
+    lab.run(&["submit", "s.xml", "--policy", "workqueue"]).exits(0);
+    let await_done =
+        |done: u32| wait_until("tasks are done", || lab.run(&["status", "s"]).json["counts"]["done"] == done);
+    await_done(7);
+    wait_until("two tasks run the old script", || ["began9", "began10"].iter().all(|it| lab.folder.join(it).exists()));
+
+    // The running shells go on reading the file that they opened.
+    lab.write("edited.sh", &wait_for("new"));
+    std::fs::rename(lab.folder.join("edited.sh"), lab.folder.join("solve.sh")).unwrap();
+    lab.run(&["retry", "s", "--keep"]).exits(0);
+    lab.write("old", "");
+    await_done(9);
+    let forecast = lab.run(&["forecast", "s"]).exits(0);
+    let basis = text(&forecast["basis"]);
+    assert!(basis.contains("tasks from before the script") && !basis.contains("finished task"), "{forecast}");
+    assert!(forecast["caveat"].is_string(), "{forecast}");
+    lab.write("new", "");
+    lab.run(&["wait", "s"]).exits(0);
 }
 
 #[test]

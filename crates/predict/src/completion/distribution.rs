@@ -87,6 +87,16 @@ impl Distribution {
         Self::of_points(self.points.iter().map(|&(time, chance)| (stretch(Seconds(time)).0, chance)).collect())
     }
 
+    /// The distribution of the later of two independent times.
+    pub fn later_of(&self, other: &Self) -> Self {
+        let earliest = self.points[0].0.max(other.points[0].0);
+        let times = self.points.iter().chain(&other.points).map(|&(time, _)| Seconds(time));
+        let mut times = Vec::from_iter(times.filter(|time| time.0 >= earliest));
+        times.sort();
+        let point = |time: Seconds| (time.0, self.chance_by(time).value() * other.chance_by(time).value());
+        Self::of_points([(earliest, 0.0)].into_iter().chain(times.into_iter().map(point)).collect())
+    }
+
     pub fn mean(&self) -> Seconds {
         self.mean
     }

@@ -103,10 +103,12 @@ pub enum CostSource {
     Guessed,
     /// The program has not run, so other programs stand in for it.
     Others,
-    /// So many tasks that finished in this sweep, and in earlier ones. With none, the tasks that are running.
+    /// So many tasks that finished in this sweep and in earlier ones, and so many that ran another version of the script
+    /// or another command. With none, the tasks that are running.
     Learned {
         finished: usize,
         recalled: usize,
+        alike: usize,
     },
 }
 
@@ -361,8 +363,17 @@ impl PlacedTask<'_> {
         let (stated, speed) = self.stated();
         let values = features.values(|parameter| Some(parameter.at(self.demand.point)));
         let host = Some(self.host);
-        let observation =
-            Observation { values, is_of_this_sweep: true, host, stated, speed, idle, waiting, is_censored: false };
+        let observation = Observation {
+            values,
+            is_of_this_sweep: true,
+            is_same: true,
+            host,
+            stated,
+            speed,
+            idle,
+            waiting,
+            is_censored: false,
+        };
         (stated.0 > 0.0).then_some(observation)
     }
 

@@ -94,9 +94,10 @@ pub(super) fn profile(demands: &[&TaskDemand], past_runs: Vec<PastRun>) -> Optio
     let features = Features::new(needs.grid.clone(), values);
     let observations = past_runs.iter().map(|run| {
         let values = features.values(|parameter| value(run, parameter));
-        let PastRun { is_of_this_sweep, host, stated, speed, usage: ResourceUsage { idle, waiting }, .. } = *run;
+        let PastRun { is_of_this_sweep, is_same, host, stated, speed, usage: ResourceUsage { idle, waiting }, .. } =
+            *run;
         let is_censored = run.outcome == RunOutcome::TimedOut;
-        Observation { values, is_of_this_sweep, host, stated, speed, idle, waiting, is_censored }
+        Observation { values, is_of_this_sweep, is_same, host, stated, speed, idle, waiting, is_censored }
     });
     let observations: Vec<Observation> = observations.collect();
     (!observations.is_empty()).then(|| Profile::new(features, needs.certainty, observations, drift))

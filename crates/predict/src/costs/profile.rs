@@ -42,6 +42,8 @@ pub(super) struct Observation {
     /// The values of the task's parameters, as [`Features::values`] gives them.
     pub(super) values: Vec<f64>,
     pub(super) is_of_this_sweep: bool,
+    /// Whether the task ran the program as it is now.
+    pub(super) is_same: bool,
     pub(super) host: Option<HostId>,
     pub(super) stated: Work,
     pub(super) speed: Speed,
@@ -62,6 +64,8 @@ pub(super) struct Profile {
     /// How many tasks it began with, and how many of those are this sweep's own, as after a restart.
     recalled: usize,
     recalled_own: usize,
+    /// How many of them ran a program that is only alike.
+    alike: usize,
     /// How many tasks of this sweep have finished, and how many had at the last fit.
     finished: usize,
     fitted_at: usize,
@@ -81,6 +85,7 @@ impl Profile {
             drift,
             recalled: earlier.len(),
             recalled_own: earlier.iter().filter(|seen| seen.is_of_this_sweep).count(),
+            alike: earlier.iter().filter(|seen| !seen.is_same).count(),
             observations: Vec::new(),
             finished: 0,
             fitted_at: 0,
@@ -117,7 +122,8 @@ impl Profile {
     pub(super) fn source(&self) -> Option<CostSource> {
         self.model.is_some().then_some(CostSource::Learned {
             finished: self.finished + self.recalled_own,
-            recalled: self.recalled - self.recalled_own,
+            recalled: self.recalled - self.recalled_own - self.alike,
+            alike: self.alike,
         })
     }
 
@@ -145,9 +151,11 @@ impl Profile {
     pub(super) fn fit(&mut self, running: &[Observation], work_a_second: f64, purpose: Purpose) {
         self.fitted_at = self.finished;
         self.time_since_fit = Seconds::ZERO;
-        let total = |part: fn(&Observation) -> f64| {
-            self.observations.iter().filter(|seen| !seen.is_censored).map(part).sum::<f64>()
-        };
+        // An edit can turn a script that waits into one that computes, and no term allows for that.
+        let finished = || self.observations.iter().filter(|seen| !seen.is_censored);
+        let has_same = finished().any(|seen| seen.is_same);
+        let total =
+            |part: fn(&Observation) -> f64| finished().filter(|seen| seen.is_same == has_same).map(part).sum::<f64>();
         let at_speed_one = total(|seen| seen.waiting.0 + (seen.idle - seen.waiting).0 * seen.speed.0);
         let pace = Pace { waiting: total(|seen| seen.waiting.0) / at_speed_one.max(1e-9) };
         let (to_median, doubt) = match self.certainty {

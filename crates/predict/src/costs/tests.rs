@@ -357,3 +357,37 @@ fn running_tasks_that_wait_are_believed_as_they_get_on() {
     });
     assert!(shares[0] < 0.1 && shares[1] > 0.9, "{shares:?}");
 }
+
+#[test]
+fn a_few_tasks_of_an_edited_script_outweigh_many_from_before() {
+    let workload = workload("<param name='seed' range='1..63'/>", "");
+    let asleep = ResourceUsage { idle: Seconds(1.0), waiting: Seconds(1.0) };
+    let before = (1..=27).map(|seed| PastRun { usage: asleep, ..past_run(seed, false, RunOutcome::Finished) });
+    let (mut costs, _) = recalling(before.collect());
+    let capacity = host(1, 1.0, 0.0);
+    for demand in workload.demands()[27..].iter().step_by(9) {
+        costs.learn(PlacedTask { demand, host: HERE, capacity: &capacity }, busy(5.0));
+    }
+    let needs = &workload.demands()[0].needs;
+    costs.refit(needs, &[], Purpose::Forecast);
+    assert_eq!(costs.source(needs), Some(CostSource::Learned { finished: 4, recalled: 0, alike: 27 }));
+    assert_eq!(costs.waiting(needs, &capacity), 0.0);
+    assert_total_is_held(&costs, &workload, 63.0 * 5.0, 1.5);
+}
+
+#[test]
+fn running_tasks_that_are_not_overdue_foretell_no_longer_kind_of_task() {
+    let workload = workload("<param name='seed' range='1..100'/>", "");
+    let capacity = host(1, 1.0, 0.0);
+    for finished in 9..15 {
+        let steady = after(&workload, finished, |task, _| busy(2.0 + (task % 5) as f64 / 100.0));
+        for done in [0.05, 1.0, 1.9] {
+            let running = workload.demands()[..4].iter();
+            let running = running.map(|demand| (PlacedTask { demand, host: HERE, capacity: &capacity }, Seconds(done)));
+            let mut costs = steady.clone();
+            costs.refit(&workload.demands()[0].needs, &Vec::from_iter(running), Purpose::Forecast);
+            let p95 = totals(&costs, workload.demands())[190];
+            assert!(p95 < 230.0, "{p95} with {finished} finished, and others {done} s old");
+        }
+    }
+}

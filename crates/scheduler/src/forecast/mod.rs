@@ -2,7 +2,8 @@
 //!
 //! Start with [`forecast`]. It takes the exact `formula` where there is one. Otherwise it samples: by replaying the
 //! engine in virtual time, or as a `fluid` where tasks are too many for that. `failures` and `traffic` allow
-//! for what a run has shown, and `sharing` for other sweeps, each of which has a `demand`.
+//! for what a run has shown, `straggler` for a task that is unlike its siblings, and `sharing`
+//! for other sweeps, each of which has a `demand`.
 //! `what_if` and `trial` forecast and simulate sweeps that have not begun, and `backtest` scores the load predictors.
 
 pub mod backtest;
@@ -12,6 +13,7 @@ mod fluid;
 mod formula;
 mod sharing;
 mod sketch;
+mod straggler;
 mod traffic;
 pub mod trial;
 pub mod what_if;
@@ -29,6 +31,7 @@ use gleaner_predict::{CostSource, Distribution, Evidence, LoadPath, PoolForecast
 use rand::SeedableRng;
 pub use sharing::RunningForecast;
 use sketch::Sketch;
+pub use straggler::Straggler;
 pub use traffic::Traffic;
 use traffic::TrafficModel;
 
@@ -90,6 +93,8 @@ pub struct Overheads {
     pub paces: Option<Paces>,
     /// The tasks that wait for hosts which are out of reach.
     pub held: Vec<HeldTask>,
+    /// The running task that is furthest beyond its siblings, if any is.
+    pub straggler: Option<Straggler>,
 }
 
 /// How a forecast was worked out.
@@ -208,6 +213,9 @@ fn refit_and_forecast(
             (estimate, load_alone.transpose()?.map(|it| it.distribution))
         }
     };
+    if let Some(straggler) = overheads.straggler {
+        distribution = distribution.later_of(&straggler.time_left());
+    }
     let whole = variance(&distribution);
     let cost_share = (whole > 1e-12).then(|| load_alone.map_or(0.0, |load| (1.0 - variance(&load) / whole).max(0.0)));
     let loads =

@@ -425,3 +425,16 @@ fn an_abandoned_forecast_draws_no_future_by_any_method() {
         assert!(model.what_if(Probability::P90, options).is_none());
     }
 }
+
+#[test]
+fn a_straggler_holds_up_the_end_for_as_long_again_unless_its_timeout_or_other_work_decides() {
+    let quantiles = |cost, most_left: Option<f64>| {
+        let model = Scenario::on([host(1, 1.0, 0.0)]).tasks([cost]).case("auto");
+        let straggler = Some(Straggler { so_far: Seconds(30.0), most_left: most_left.map(Seconds) });
+        let distribution = with(&model, &Overheads { straggler, ..Overheads::default() }, 10_000).distribution;
+        [Probability::P50, Probability::P90].map(|level| (distribution.quantile(level).0 / 10.0).round() * 10.0)
+    };
+    assert_eq!(quantiles(0.3, None), [30.0, 250.0]);
+    assert_eq!(quantiles(0.3, Some(50.0)), [30.0, 50.0]);
+    assert_eq!(quantiles(1000.0, None), [1000.0, 1000.0]);
+}

@@ -210,7 +210,8 @@ impl Attempts {
         live.note_published(assignment.task);
 
         // The assignment's ids are those of the version that the fetch began with.
-        let host = live.hosts().get(assignment.host).filter(|_| is_present_version);
+        let host =
+            live.hosts().get(assignment.host).filter(|_| is_present_version && !live.runs_old_script(order.attempt));
         let usage =
             host.and_then(|host| Some(report.resource_usage(order.cpus, host.estimate()?.capacity.spare_now())));
         // An attempt that went on from a checkpoint does not show what the whole task costs.

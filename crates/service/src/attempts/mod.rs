@@ -367,6 +367,10 @@ fn learn_from_end(
     let nothing = ResourceUsage { idle: Seconds::ZERO, waiting: Seconds::ZERO };
     let took = report.map_or(nothing, |report| report.resource_usage(needs.cpus, spare));
     let has_timed_out = report.is_some_and(|report| matches!(report.exit, Exit::TimedOut));
+    let is_of_old_script = attempt.order().is_some_and(|order| live.runs_old_script(order.attempt));
+    if is_of_old_script && end.reason.uses_retry() {
+        return;
+    }
     if let Some(timeout) = needs.timeout.filter(|_| has_timed_out && end.reason.uses_retry()) {
         // A retry that times out again says nothing new about what tasks cost.
         let is_retry = live.observations_mut().note_timeout(ended, timeout);

@@ -23,6 +23,7 @@ use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::mark_of;
 use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
 use crate::sweeps::notify::{Occasion, redeliver_owed};
+use crate::sweeps::profiles::ProgramVersions;
 use crate::sweeps::recovery::{Reloaded, reload};
 use crate::sweeps::troubles::Troubles;
 use crate::{ServiceError, Strategy, now, own_environment};
@@ -57,7 +58,15 @@ impl Core {
         let scratch = Scratch::of(store.home(), id);
         scratch.make()?;
         let inputs = SweepInputs::snapshotted(&scratch, snapshot).into();
-        let version = SweepVersion::new(&record, LoadedSweep::of(sweep.clone()), &states, inputs, environment, &store)?;
+        let version = SweepVersion::new(
+            &record,
+            LoadedSweep::of(sweep.clone()),
+            &states,
+            inputs,
+            &ProgramVersions::default(),
+            environment,
+            &store,
+        )?;
         let open = states.open_count();
         info!(sweep = %record.name, open, attempts = assignments.len(), "sweep taken up after a restart");
 

@@ -74,6 +74,11 @@ impl EarlyStop {
         }
     }
 
+    /// Whether more failures of the same kind could stop the sweep. One with few tasks left ends among its witnesses.
+    pub(crate) fn is_possible(&self, states: &TaskStates) -> bool {
+        !self.is_ruled_out && self.failed.len() + states.open_count() > FAILURES_TO_SUSPECT + FEWEST_WITNESSES
+    }
+
     /// The tasks whose ends will decide, or none while the sweep is not under suspicion.
     pub(crate) fn witnesses(&mut self, sweep: &Sweep, states: &TaskStates) -> &[TaskId] {
         self.is_ruled_out |= states.count(TaskState::Done) > 0;

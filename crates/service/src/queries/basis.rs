@@ -48,17 +48,9 @@ pub fn basis(forecast: &Forecast) -> String {
 
 /// Why a forecast with that time left is only rough, if it rests on little or is very wide.
 pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> Option<String> {
-    let tasks_seen = forecast.costs.iter().filter_map(|source| match *source {
-        CostSource::Learned { finished, recalled } => Some(finished + recalled),
-        CostSource::Others => Some(0),
-        _ => None,
-    });
-    let whose = if forecast.costs.len() > 1 { " of one program" } else { "" };
-    match tasks_seen.min() {
+    match few_tasks(&forecast.costs) {
         _ if forecast.rests_on_guess => Some("it shares hosts with a sweep whose length is not known yet".into()),
-        Some(0) => Some("no task of some program has finished".into()),
-        // More may have finished since the forecast was made.
-        Some(few @ ..FEW_TASKS) => Some(format!("it rests on only {}{whose}", count(few, "finished task"))),
+        Some(reason) => Some(reason),
         _ if p90 < (p10 * WIDE).max(p10 + MOMENTS) => None,
         _ => Some(match dominant(forecast.cost_share) {
             Some(("load", _)) => "the owners' load is hard to foresee".into(),
@@ -66,6 +58,26 @@ pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> 
             _ => "the tasks' times and the owners' load are hard to foresee".into(),
         }),
     }
+}
+
+/// Words that say so, if too few tasks of some program have finished as it is now.
+fn few_tasks(sources: &[CostSource]) -> Option<String> {
+    let tasks_seen = sources.iter().filter_map(|source| match *source {
+        CostSource::Learned { finished, recalled, alike } => Some((finished + recalled, alike > 0)),
+        CostSource::Others => Some((0, false)),
+        _ => None,
+    });
+    let whose = if sources.len() > 1 { " of one program" } else { "" };
+    Some(match tasks_seen.min()? {
+        (FEW_TASKS.., _) => return None,
+        (0, false) => "no task of some program has finished".into(),
+        (0, true) => format!("no task{whose} has finished since its script or command changed"),
+        // More may have finished since the forecast was made.
+        (few, has_changed) => {
+            let since = if has_changed { " since the script or command changed" } else { "" };
+            format!("it rests on only {}{whose}{since}", count(few, "finished task"))
+        }
+    })
 }
 
 /// What is known of a batch queue's wait. `None` for other hosts.
@@ -97,16 +109,10 @@ fn load(evidence: Evidence) -> Option<&'static str> {
 
 fn costs(sources: &[CostSource]) -> Option<String> {
     let learned = sources.iter().filter_map(|source| {
-        if let CostSource::Learned { finished, recalled } = *source { Some((finished, recalled)) } else { None }
+        let CostSource::Learned { finished, recalled, alike } = *source else { return None };
+        Some([finished, recalled, alike])
     });
-    let learned = learned.reduce(|one, other| (one.0 + other.0, one.1 + other.1)).map(|counts| match counts {
-        (0, 0) => "judged by running tasks".into(),
-        (finished, 0) => format!("learned from {}", count(finished, "finished task")),
-        (0, recalled) => format!("learned from {} of earlier runs", count(recalled, "task")),
-        (finished, recalled) => {
-            format!("learned from {} and {recalled} of earlier runs", count(finished, "finished task"))
-        }
-    });
+    let learned = learned.reduce(|one, other| [0, 1, 2].map(|kind| one[kind] + other[kind])).map(learned_from);
     let others = [
         (CostSource::Stated, "as stated"),
         (CostSource::Guessed, "guessed ranges"),
@@ -115,4 +121,32 @@ fn costs(sources: &[CostSource]) -> Option<String> {
     let kinds = others.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, words)| words.to_owned());
     let kinds = Vec::from_iter(kinds.chain(learned));
     (!kinds.is_empty()).then(|| format!("costs are {}", kinds.join(", or ")))
+}
+
+fn learned_from([finished, recalled, alike]: [usize; 3]) -> String {
+    let mut parts = Vec::from_iter((finished > 0).then(|| count(finished, "finished task")));
+    for (tasks, which) in [(recalled, "of earlier runs"), (alike, "from before the script or command changed")] {
+        if tasks > 0 {
+            let tasks = if parts.is_empty() { count(tasks, "task") } else { tasks.to_string() };
+            parts.push(format!("{tasks} {which}"));
+        }
+    }
+    if parts.is_empty() { "judged by running tasks".into() } else { format!("learned from {}", parts.join(" and ")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_from_before_an_edit_are_named_and_leave_a_forecast_rough() {
+        let source = |finished, recalled, alike| [CostSource::Learned { finished, recalled, alike }];
+        assert_eq!([few_tasks(&source(0, 27, 0)), few_tasks(&source(5, 0, 27))], [None, None]);
+        assert_eq!(few_tasks(&source(0, 0, 27)).unwrap(), "no task has finished since its script or command changed");
+        assert!(few_tasks(&source(4, 0, 27)).unwrap().starts_with("it rests on only 4 finished tasks since"));
+        assert_eq!(
+            costs(&source(4, 0, 27)).unwrap(),
+            "costs are learned from 4 finished tasks and 27 from before the script or command changed"
+        );
+    }
 }

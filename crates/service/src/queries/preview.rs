@@ -171,7 +171,15 @@ impl SweepPreview {
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
         let costs = store.map_or_else(Costs::default, |store| {
-            past_costs(&sweep, &workload, original, needs_visit, store, None, known_by)
+            past_costs(
+                &sweep,
+                &workload,
+                |task| Some(sweep.program(original(task))),
+                needs_visit,
+                store,
+                None,
+                known_by,
+            )
         });
         let guests = most_guests(&workload);
         let absence = |(index, host): (usize, &Host)| {
@@ -473,7 +481,7 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
         hosts: live.hosts().iter().map(|(_, host)| host.estimate_to_forecast().cloned()).collect(),
         config: strategy.scheduler_config(at),
         // The model numbers its tasks anew, and is for other choices of hosts and times.
-        overheads: Overheads { held: Vec::new(), ..running.overheads.clone() },
+        overheads: Overheads { held: Vec::new(), straggler: None, ..running.overheads.clone() },
     };
     let absences = live.hosts().iter().map(|(host, _)| live.hosts().problem(host, view.workers, view.cx)).collect();
     Some(SweepPreview {

@@ -86,9 +86,14 @@ fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store
     let former = match live {
         Some(live) => live,
         // Only a retry can reopen a sweep that is over.
-        None if matches!(intent, Intent::Retry { .. }) => {
-            SweepCopy { record, loaded: loaded.clone(), states, inputs: None, running: Vec::new() }
-        }
+        None if matches!(intent, Intent::Retry { .. }) => SweepCopy {
+            record,
+            loaded: loaded.clone(),
+            states,
+            inputs: None,
+            program_versions: Default::default(),
+            running: Vec::new(),
+        },
         None => return Err(ServiceError::sweep_is_over(&record)),
     };
     let record = former.record.clone();

@@ -29,6 +29,7 @@ use crate::submit::pilot;
 use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::{git_commit, move_results};
 use crate::sweeps::live::LiveSweep;
+use crate::sweeps::profiles::ProgramVersions;
 use crate::{Service, ServiceError, blocking};
 
 /// A copy of a sweep as it was a moment ago, to revise it or to compare another with it away from the loop.
@@ -39,6 +40,7 @@ pub(crate) struct SweepCopy {
     pub(crate) states: TaskStates,
     /// `None` if the sweep is over.
     pub(crate) inputs: Option<Arc<SweepInputs>>,
+    pub(crate) program_versions: Arc<ProgramVersions>,
     /// The attempts of open tasks that have begun.
     pub(crate) running: Vec<UnfinishedWork>,
 }
@@ -61,6 +63,7 @@ impl SweepCopy {
             record: live.record().clone(),
             loaded: live.version().loaded(),
             inputs: Some(live.version().inputs.clone()),
+            program_versions: live.version().program_versions.clone(),
             running: running.collect(),
             states,
         })
@@ -297,8 +300,17 @@ impl Revision {
         left.notes.extend(about_projects.into_iter().filter(|_| has_new_inputs));
         let snapshot = inputs.take_all(&self.loaded, states.open(), store)?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
+        let kept = self.former.filter(|_| !has_new_inputs).map(|former| former.program_versions).unwrap_or_default();
         Ok(Prepared {
-            version: SweepVersion::new(&self.record, self.loaded, states, inputs.into(), self.environment, store)?,
+            version: SweepVersion::new(
+                &self.record,
+                self.loaded,
+                states,
+                inputs.into(),
+                &kept,
+                self.environment,
+                store,
+            )?,
             record: SweepRecord { tasks: states.task_count(), ..self.record },
             evicts_outdated: self.intent.policy().is_some_and(|policy| policy.changed != Some(false)),
             tasks,

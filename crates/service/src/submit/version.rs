@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{Bytes, Environment, FileId, Numbering, SweepId, Workload};
+use gleaner_model::{Bytes, Environment, FileId, Numbering, SweepId, TaskId, Workload};
 use gleaner_predict::Costs;
 use gleaner_scheduler::dispatch::{SweepDefinition, WorkerId};
 use gleaner_scheduler::engine::SchedulerConfig;
@@ -20,7 +20,7 @@ use crate::now;
 use crate::submit::identity::Identities;
 use crate::sweeps::folders::Folders;
 use crate::sweeps::observations::Observations;
-use crate::sweeps::profiles::past_costs;
+use crate::sweeps::profiles::{ProgramVersions, past_costs};
 use crate::workers::probe::programs;
 
 pub(crate) struct SweepVersion {
@@ -37,6 +37,7 @@ pub(crate) struct SweepVersion {
     pub(crate) commit: Option<String>,
     pub(crate) scratch: Scratch,
     pub(crate) environment: Arc<Environment>,
+    pub(crate) program_versions: Arc<ProgramVersions>,
     /// What earlier sweeps have shown of the tasks' costs.
     pub(crate) costs: Costs,
     /// What they have shown of the hosts' links, and of the tasks' failures and outputs.
@@ -90,11 +91,13 @@ impl LoadedSweep {
 }
 
 impl SweepVersion {
+    /// `kept` has the former version's programs, if this one keeps its inputs.
     pub(crate) fn new(
         record: &SweepRecord,
         loaded: LoadedSweep,
         states: &TaskStates,
         inputs: Arc<SweepInputs>,
+        kept: &ProgramVersions,
         environment: Environment,
         store: &Store,
     ) -> Result<Self, StoreError> {
@@ -110,6 +113,7 @@ impl SweepVersion {
         };
         let open = || states.open();
         let id = record.id;
+        let program_versions = Arc::new(ProgramVersions::of(&sweep, kept));
         Ok(Self {
             id,
             folders: Folders::of(&sweep),
@@ -120,7 +124,7 @@ impl SweepVersion {
             costs: past_costs(
                 &sweep,
                 &sweep.workload,
-                |task| task,
+                |task| program_versions.of_task(task, &sweep).cloned(),
                 |host| host.unusable.is_none(),
                 store,
                 Some(record.submitted),
@@ -130,6 +134,7 @@ impl SweepVersion {
             most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
             clashes: Arc::default(),
+            program_versions,
             links,
             recalled,
             input_index,
@@ -151,6 +156,12 @@ impl SweepVersion {
             workers,
             identify: Arc::new(move |task| blake3::Hash::from(identities.of(task)).to_string()),
         }
+    }
+
+    /// Whether the task runs another version of its script here than in the `former` version of the sweep.
+    pub(crate) fn has_edited_script(&self, task: TaskId, former: &Self) -> bool {
+        let [then, now] = [former, self].map(|it| it.program_versions.of_task(task, &it.sweep));
+        then.zip(now).is_some_and(|(then, now)| then.version != now.version)
     }
 
     /// Whether a plan would change with what hosts' caches hold.

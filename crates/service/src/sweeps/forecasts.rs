@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gleaner_model::{Moment, Probability, SweepId};
+use gleaner_model::{Moment, Probability, Seconds, SweepId};
 use gleaner_predict::{LoadForecast, PoolForecast};
 use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast};
@@ -19,6 +19,12 @@ const SHORTEST_REST: Duration = Duration::from_millis(500);
 const USUAL_REST: u32 = 30;
 /// The rest if much more is known of costs since, other sweeps have changed, or the sweep should be over by now.
 const REST_IF_STALE: u32 = 4;
+/// A forecast is stale once the sweep's version, or a task's overrun, has lasted this many times as long as it had then.
+const AGED: f64 = 1.5;
+/// A doubt that rests on a guess of another sweep's length is no news until that guess has stood for this long, or for
+/// this share of the time until the deadline. A rival's first results often come sooner.
+const LONGEST_GUESS: Seconds = Seconds(60.0);
+const SHARE_FOR_GUESS: f64 = 1.0 / 3.0;
 /// Effort for each second that the sweep has left, as one that is over in seconds is not worth the whole effort.
 const EFFORT_A_SECOND: f64 = 2000.0;
 /// A forecast is not shown once this share of its slots or tasks has changed. Hosts of a large pool come and go all the
@@ -29,6 +35,11 @@ const OUTDATING_SHARE: f64 = 0.05;
 pub(crate) struct Forecaster {
     is_busy: bool,
     latest: Option<NewForecast>,
+    first_made: Option<Moment>,
+    /// The earliest p90 of the forecasts since a task last ended, or anything else that they assume changed.
+    promised_end: Option<Moment>,
+    /// Since when the forecasts have rested on a guess of another sweep's length.
+    guessing_since: Option<Moment>,
 }
 
 /// A forecast, with what it was made from.
@@ -51,9 +62,24 @@ pub(crate) struct Assumptions {
     /// The other sweeps that are at work, each with whether its demand has been forecast.
     pub(super) others: Vec<(SweepId, bool)>,
     pub(super) scope: Scope,
+    /// For how long the attempt that is furthest beyond its siblings has been at it.
+    pub(super) overrun: Seconds,
+    pub(super) is_held: bool,
+}
+
+impl Assumptions {
+    fn has_same_sharing(&self, other: &Self) -> bool {
+        (self.sharing_changes, &self.others) == (other.sharing_changes, &other.others)
+    }
+
+    /// Whether the sweep has gone on as it was, with no task ended.
+    fn is_unchanged_in(&self, later: &Self) -> bool {
+        self.has_same_sharing(later) && self.scope == later.scope && !self.is_held && !later.is_held
+    }
 }
 
 /// The hosts and tasks that a forecast is for.
+#[derive(PartialEq)]
 pub(crate) struct Scope {
     /// The slots of each of the sweep's hosts, which are none unless it is in use.
     slots: Vec<u32>,
@@ -96,6 +122,16 @@ impl Forecaster {
         self.forecast()
     }
 
+    /// When the sweep should have been over by its recent forecasts, unless it has changed since.
+    pub(super) fn promised_end(&self, present: &Scope) -> Option<Moment> {
+        self.latest.as_ref().filter(|latest| latest.assumptions.scope == *present).and(self.promised_end)
+    }
+
+    /// Whether the forecast rests on a guess of another sweep's length that is too new for an alarm `at` that moment.
+    pub(super) fn is_guess_new(&self, at: Moment, deadline: Moment) -> bool {
+        self.guessing_since.is_some_and(|since| at - since < LONGEST_GUESS.min((deadline - since) * SHARE_FOR_GUESS))
+    }
+
     /// Whether the sweep's demand comes from a forecast, and is not guessed.
     pub(crate) fn knows_demand(&self) -> bool {
         self.latest.as_ref().is_some_and(|latest| !latest.demand.is_guess)
@@ -115,8 +151,10 @@ impl Forecaster {
         let Some(latest) = &self.latest else { return true };
         let median = latest.result.as_ref().map(|forecast| forecast.distribution.quantile(Probability::P50));
         let is_overtaken = median.is_ok_and(|median| now() - latest.made > median);
-        let Assumptions { sharing_changes, others, scope } = &latest.assumptions;
-        let is_sharing_new = (sharing_changes, others) != (&assumptions.sharing_changes, &assumptions.others);
+        let Assumptions { scope, overrun, .. } = &latest.assumptions;
+        let is_sharing_new = !latest.assumptions.has_same_sharing(assumptions);
+        let has_aged = self.first_made.is_some_and(|first| now() - first > (latest.made - first) * AGED);
+        let is_further_overrun = assumptions.overrun > *overrun * AGED;
         let knows_more =
             tasks_done > if latest.tasks_done < FEW_TASKS { latest.tasks_done } else { 2 * latest.tasks_done };
         let rest = if scope.is_outdated_by(&assumptions.scope) {
@@ -124,7 +162,7 @@ impl Forecaster {
             Duration::ZERO
         } else if scope.slots != assumptions.scope.slots {
             latest.took
-        } else if knows_more || is_overtaken || is_sharing_new {
+        } else if knows_more || is_overtaken || is_sharing_new || has_aged || is_further_overrun {
             latest.took * REST_IF_STALE
         } else {
             latest.took * USUAL_REST
@@ -156,12 +194,24 @@ impl Forecaster {
 
     pub(super) fn accept(&mut self, new: NewForecast) {
         self.is_busy = false;
+        self.first_made.get_or_insert(new.made);
+        let forecast = new.result.as_ref().ok();
+        let is_unchanged = self.latest.as_ref().is_some_and(|it| it.assumptions.is_unchanged_in(&new.assumptions));
+        let earlier = self.promised_end.filter(|_| is_unchanged);
+        let end = forecast
+            .filter(|_| !new.assumptions.is_held)
+            .map(|it| new.made + it.distribution.quantile(Probability::P90));
+        self.promised_end = end.map(|end| earlier.filter(|&earlier| earlier < end).unwrap_or(end));
+        self.guessing_since = forecast.filter(|it| it.rests_on_guess).map(|_| self.guessing_since.unwrap_or(new.made));
         self.latest = Some(new);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use gleaner_predict::Distribution;
+    use gleaner_scheduler::forecast::Method;
+
     use super::*;
 
     fn scope(slots: [u32; 2], cancelled: usize) -> Scope {
@@ -177,23 +227,81 @@ mod tests {
     }
 
     fn assuming(slots: [u32; 2]) -> Assumptions {
-        Assumptions { sharing_changes: 0, others: Vec::new(), scope: scope(slots, 0) }
+        Assumptions {
+            sharing_changes: 0,
+            others: Vec::new(),
+            scope: scope(slots, 0),
+            overrun: Seconds::ZERO,
+            is_held: false,
+        }
     }
 
     /// A forecaster that has rested for so many times as long as its forecast took.
     fn after_forecast(tasks_done: usize, rest: u32) -> Forecaster {
         let took = Duration::from_secs(20);
-        let mut forecaster = Forecaster::default();
-        forecaster.accept(NewForecast {
-            result: Err(NoForecast::Turn),
-            demand: SlotDemand { futures: Vec::new(), slots: 1.0, computing: 1.0, is_guess: true },
-            made: now(),
-            tasks_done,
-            assumptions: assuming([1, 1]),
-            ready: Instant::now().checked_sub(took * rest).unwrap(),
-            took,
-        });
+        let mut forecaster = Forecaster { first_made: Some(now() - Seconds::DAY), ..Forecaster::default() };
+        let ready = Instant::now().checked_sub(took * rest).unwrap();
+        forecaster.accept(NewForecast { made: now(), tasks_done, ready, took, ..forecast(0.0, 1e6, false) });
         forecaster
+    }
+
+    fn forecast(made: f64, left: f64, rests_on_guess: bool) -> NewForecast {
+        let forecast = Forecast {
+            distribution: Distribution::certain(Seconds(left)),
+            method: Method::Formula,
+            loads: Vec::new(),
+            costs: Vec::new(),
+            running: 0,
+            cost_share: None,
+            failures: None,
+            moved: gleaner_model::Bytes(0),
+            paces: None,
+            rests_on_guess,
+        };
+        NewForecast {
+            result: Ok(forecast.into()),
+            demand: SlotDemand { futures: Vec::new(), slots: 1.0, computing: 1.0, is_guess: true },
+            made: Moment(made),
+            tasks_done: 0,
+            assumptions: assuming([1, 1]),
+            ready: Instant::now(),
+            took: Duration::ZERO,
+        }
+    }
+
+    #[test]
+    fn a_forecast_is_stale_once_a_young_sweep_is_older_or_a_task_overruns() {
+        let mut forecaster = after_forecast(50, REST_IF_STALE);
+        assert!(!forecaster.is_due(50, &assuming([1, 1])));
+        assert!(forecaster.is_due(50, &Assumptions { overrun: Seconds(3.0), ..assuming([1, 1]) }));
+        forecaster.first_made = Some(now() - Seconds(200.0));
+        forecaster.latest.as_mut().unwrap().made = now() - Seconds(100.0);
+        assert!(forecaster.is_due(50, &assuming([1, 1])));
+    }
+
+    #[test]
+    fn an_end_that_keeps_being_put_off_is_remembered_until_the_sweep_changes() {
+        let mut forecaster = Forecaster::default();
+        [0.0, 1.0, 30.0].into_iter().for_each(|made| forecaster.accept(forecast(made, 2.0, false)));
+        assert_eq!(forecaster.promised_end(&scope([1, 1], 0)), Some(Moment(2.0)));
+        assert_eq!(forecaster.promised_end(&scope([1, 1], 1)), None);
+        let paused = Assumptions { is_held: true, ..assuming([1, 1]) };
+        forecaster.accept(NewForecast { assumptions: paused, ..forecast(31.0, 2.0, false) });
+        forecaster.accept(forecast(90.0, 2.0, false));
+        assert_eq!(forecaster.promised_end(&scope([1, 1], 0)), Some(Moment(92.0)));
+    }
+
+    #[test]
+    fn a_guess_of_a_rivals_length_has_to_last_before_it_is_cause_for_alarm() {
+        let mut forecaster = Forecaster::default();
+        [100.0, 110.0].into_iter().for_each(|made| forecaster.accept(forecast(made, 1e4, true)));
+        let is_new = |(at, deadline)| forecaster.is_guess_new(Moment(at), Moment(deadline));
+        assert_eq!(
+            [(159.0, 9e3), (161.0, 9e3), (114.0, 145.0), (116.0, 145.0)].map(is_new),
+            [true, false, true, false]
+        );
+        forecaster.accept(forecast(111.0, 1e4, false));
+        assert!(!forecaster.is_guess_new(Moment(112.0), Moment(9e3)));
     }
 
     #[test]

@@ -21,11 +21,10 @@ pub(crate) mod webhook;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gleaner_model::{GpuSet, HostId, MatchTable, SweepId};
+use gleaner_model::{GpuSet, HostId, MatchTable, Seconds, SweepId};
 use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::{Overheads, RunningForecast};
-use gleaner_scheduler::tasks::TaskState;
 use gleaner_transport::{Connection, RequestError};
 
 use self::forecasts::{Assumptions, Scope};
@@ -195,11 +194,15 @@ impl LiveSweeps {
     /// Begins a new forecast, if it is time for one. `sharing_changes` counts changes to policies and reservations.
     pub(crate) fn forecast_if_due(&mut self, id: SweepId, sharing_changes: u64, workers: &Workers, cx: &Context) {
         let Some(states) = cx.dispatcher.tasks(id).filter(|it| it.open_count() > 0) else { return };
-        let done = states.count(TaskState::Done);
         let others = self.iter().filter(|live| live.id() != id && !live.is_held());
         let others = others.map(|live| (live.id(), live.forecaster().knows_demand())).collect();
         let Some(live) = self.get_mut(id) else { return };
-        let assumptions = Assumptions { sharing_changes, others, scope: Scope::of(live.hosts(), states) };
+        // Tasks that were done before this version may have run another script.
+        let done = live.watch().finished_count();
+        let overrun =
+            live.watch().longest_overdue().max(live.watch().straggler().map_or(Seconds::ZERO, |it| it.so_far));
+        let scope = Scope::of(live.hosts(), states);
+        let assumptions = Assumptions { sharing_changes, others, scope, overrun, is_held: live.is_held() };
         live.save_costs(cx.store());
         if live.forecaster().is_due(done, &assumptions)
             && let Some(model) = self.running_forecast(id, workers, cx)

@@ -8,7 +8,7 @@ use gleaner_model::{
     Access, Certainty, Host, HostId, Moment, ProgramId, ResourceUsage, Speed, TaskDemand, TaskId, Workload, scatter,
 };
 use gleaner_predict::{Costs, PastRun, PlacedTask, RunOutcome};
-use gleaner_spec::Sweep;
+use gleaner_spec::{Program, Sweep};
 use gleaner_store::Store;
 use tracing::warn;
 
@@ -18,12 +18,37 @@ use crate::now;
 /// ones.
 const RECORDED: f64 = 200.0;
 
-/// What earlier sweeps have shown of the workload's programs. `original` gives the sweep's id for each task of the
+/// A sweep's programs as they were when its inputs were taken. A script may be edited while its old version runs on.
+#[derive(Clone, Default)]
+pub(crate) struct ProgramVersions(BTreeMap<ProgramId, Program>);
+
+impl ProgramVersions {
+    /// The programs as they are now, but for those that are `kept` with an earlier version's inputs.
+    pub(crate) fn of(sweep: &Sweep, kept: &Self) -> Self {
+        let kept = BTreeMap::from_iter(kept.0.values().map(|it| ((&it.command, &it.script), &it.version)));
+        let mut programs = BTreeMap::new();
+        for (task, demand) in sweep.workload.tasks().zip(sweep.workload.demands()) {
+            programs.entry(demand.needs.program).or_insert_with(|| {
+                let present = sweep.program(task);
+                let version = kept.get(&(&present.command, &present.script)).map_or(&present.version, |it| it).clone();
+                Program { version, ..present }
+            });
+        }
+        Self(programs)
+    }
+
+    /// The program of one of the sweep's tasks.
+    pub(crate) fn of_task(&self, task: TaskId, sweep: &Sweep) -> Option<&Program> {
+        sweep.workload.has(task).then(|| self.0.get(&sweep.workload.demand(task).needs.program))?
+    }
+}
+
+/// What earlier sweeps have shown of the workload's programs. `program` gives that of each task of the
 /// workload, and `is_contacted` says which hosts get measured. A store that cannot be read gives no profile.
 pub(crate) fn past_costs(
     sweep: &Sweep,
     workload: &Workload,
-    original: impl Fn(TaskId) -> TaskId,
+    program: impl Fn(TaskId) -> Option<Program>,
     is_contacted: fn(&Host) -> bool,
     store: &Store,
     submitted: Option<Moment>,
@@ -32,11 +57,11 @@ pub(crate) fn past_costs(
     let hosts: BTreeMap<&str, HostId> =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
     Costs::from_past_runs(workload, submitter_speed(sweep, workload, is_contacted, store), |example| {
-        let records =
-            store.costs().past_runs(&sweep.program(original(example)), submitted, now).unwrap_or_else(|error| {
-                warn!(%error, "cannot read what a program has cost before");
-                Vec::new()
-            });
+        let Some(program) = program(example) else { return Vec::new() };
+        let records = store.costs().past_runs(&program, submitted, now).unwrap_or_else(|error| {
+            warn!(%error, "cannot read what a program has cost before");
+            Vec::new()
+        });
         records
             .into_iter()
             .map(|(record, host)| PastRun { host: hosts.get(host.as_str()).copied(), ..record })
@@ -70,14 +95,8 @@ fn submitter_speed(
 pub(crate) struct CostRecorder {
     /// How many tasks each program has.
     sizes: BTreeMap<ProgramId, f64>,
-    unsaved: BTreeMap<ProgramId, UnsavedRuns>,
-}
-
-struct UnsavedRuns {
-    /// One of the program's tasks, from which the store's name for the program is worked out.
-    example: TaskId,
     /// Each run comes with its host's name.
-    runs: Vec<(PastRun, String)>,
+    unsaved: BTreeMap<ProgramId, Vec<(PastRun, String)>>,
 }
 
 impl CostRecorder {
@@ -117,14 +136,16 @@ impl CostRecorder {
             is_of_this_sweep: true,
             outcome,
         };
-        let unsaved = self.unsaved.entry(needs.program).or_insert(UnsavedRuns { example: task, runs: Vec::new() });
-        unsaved.runs.push((run, sweep.hosts[placed.host.index()].name.clone()));
+        let unsaved = self.unsaved.entry(needs.program).or_default();
+        unsaved.push((run, sweep.hosts[placed.host.index()].name.clone()));
     }
 
     /// Stores what has been noted. Losing a profile is no reason to stop work.
-    pub(crate) fn save(&mut self, sweep: &Sweep, store: &Store) {
-        for UnsavedRuns { example, runs } in std::mem::take(&mut self.unsaved).into_values() {
-            if let Err(error) = store.costs().add(&sweep.program(example), &runs, now()) {
+    pub(crate) fn save(&mut self, programs: &ProgramVersions, store: &Store) {
+        for (program, runs) in std::mem::take(&mut self.unsaved) {
+            if let Some(program) = programs.0.get(&program)
+                && let Err(error) = store.costs().add(program, &runs, now())
+            {
                 warn!(%error, "cannot store what a program has cost");
             }
         }

@@ -12,6 +12,7 @@ use gleaner_scheduler::dispatch::Stage;
 use gleaner_scheduler::forecast::Forecast;
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
 
+use super::forecasts::Scope;
 use super::live::LiveSweep;
 use super::watch::Hang;
 use crate::now;
@@ -40,6 +41,12 @@ pub struct Troubles {
     /// The own time of the oldest attempt that may hang, and of the oldest that is longer than was likely.
     longest_hang: Seconds,
     longest_overdue: Seconds,
+    /// For how long a task has wanted a CPU where its siblings wait.
+    straggling: Seconds,
+    /// For how long the sweep has outlasted the p90 of a forecast, with no task ending since that was made.
+    outlasted: Seconds,
+    /// Whether the sweep will be stopped for its failures, if they go on.
+    may_be_stopped: bool,
 }
 
 /// A forecast, and the time since it was made.
@@ -66,6 +73,7 @@ impl Troubles {
         let mut tasks = BTreeSet::new();
         hangs.retain(|hang| tasks.insert(hang.task));
         let hanging = hangs.iter().take(MOST_LISTED).map(|hang| hanging_task(live, hang)).collect();
+        let promised_end = live.forecaster().promised_end(&Scope::of(live.hosts(), states));
         Self {
             failed: states.count(TaskState::Failed),
             blocked: states.count(TaskState::Blocked),
@@ -74,6 +82,9 @@ impl Troubles {
             hangs: Hangs { hanging_count: hangs.len(), hanging },
             longest_hang: hangs.first().map_or(Seconds::ZERO, |hang| hang.own_time),
             longest_overdue: live.watch().longest_overdue(),
+            straggling: live.watch().straggler().map_or(Seconds::ZERO, |it| it.so_far),
+            outlasted: promised_end.map_or(Seconds::ZERO, |end| now() - end),
+            may_be_stopped: live.may_be_stopped_for_failures(states),
         }
     }
 
@@ -109,9 +120,12 @@ impl Troubles {
         may_fail || self.all_failed.is_some() || self.failed + self.blocked + self.hangs.hanging_count > 0
     }
 
-    /// Why no time can be given for the end, if a task hangs. One that has run for less than the sweep has left may
-    /// well end meanwhile, or be ended, so the times stand until then.
+    /// Why no time can be given for the end, if the sweep is heading for an early stop or a task hangs. One that has run for
+    /// less than the sweep has left may well end meanwhile, or be ended, so the times stand until then.
     pub fn unknown_end(&self, forecast: Option<AgedForecast>) -> Option<String> {
+        if self.all_failed.is_some() && self.may_be_stopped {
+            return Some("it may be stopped early, as its tasks are all failing".into());
+        }
         let summary = self.hangs.summary()?;
         let is_hidden = forecast.is_none_or(|forecast| self.longest_hang >= forecast.left(Probability::P10));
         is_hidden.then(|| format!("{summary}, so the end is unknown"))
@@ -123,9 +137,18 @@ impl Troubles {
             return Some(format!("{summary}, and is taken to end"));
         }
         let [p10, p50, p90] = [Probability::P10, Probability::P50, Probability::P90].map(|level| forecast.left(level));
-        let is_overdue = self.longest_overdue >= p50.max(LEAST_OVERDUE);
-        let overdue = || format!("a task has run for {}, longer than was likely", rough_time(self.longest_overdue));
-        is_overdue.then(overdue).or_else(|| thin_evidence(forecast.forecast, p10, p90))
+        self.overrun(p10, p50).or_else(|| thin_evidence(forecast.forecast, p10, p90))
+    }
+
+    /// Words that say so, if a task or the sweep has gone on for longer than it should, and that matters beside what is left.
+    fn overrun(&self, p10: Seconds, p50: Seconds) -> Option<String> {
+        let notable = |time: Seconds, left: Seconds| (time >= left.max(LEAST_OVERDUE)).then(|| rough_time(time));
+        let overdue = notable(self.longest_overdue, p50)
+            .map(|time| format!("a task has run for {time}, waits for a CPU apart, which is longer than was likely"));
+        let straggling = notable(self.straggling, p10)
+            .map(|time| format!("a task has used or wanted a CPU for {time}, where others of its kind mostly wait"));
+        let outlasted = notable(self.outlasted, p50).map(|time| format!("it has outlasted its forecast by {time}"));
+        straggling.or(overdue).or(outlasted)
     }
 
     /// The chance of a deadline that is so long from now. `None` if nothing can be said without a forecast.
@@ -205,4 +228,26 @@ fn all_failed(live: &LiveSweep, states: &TaskStates, view: &View) -> Option<usiz
         Some(attempt.activity().map_or(now() - attempt.began()?, |activity| activity.own_time))
     }));
     (ages.len() <= failures && ages.iter().all(|&age| age <= tally.safe_after())).then_some(failures)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overrun_makes_a_forecast_rough_unless_far_more_is_left() {
+        let outlasting = Troubles { outlasted: Seconds(20.0), ..Troubles::default() };
+        let straggling = Troubles { straggling: Seconds(30.0), ..Troubles::default() };
+        assert_eq!(outlasting.overrun(Seconds(0.1), Seconds(0.3)).unwrap(), "it has outlasted its forecast by 20s");
+        assert!(straggling.overrun(Seconds(4.0), Seconds(31.0)).unwrap().contains("a CPU for 30s"));
+        assert_eq!([outlasting, straggling].map(|it| it.overrun(Seconds(500.0), Seconds(600.0))), [None, None]);
+    }
+
+    #[test]
+    fn a_sweep_that_is_heading_for_an_early_stop_has_no_time_to_go() {
+        let has_end = |(all_failed, may_be_stopped)| {
+            Troubles { all_failed, may_be_stopped, ..Troubles::default() }.unknown_end(None).is_none()
+        };
+        assert_eq!([(Some(4), true), (Some(4), false), (None, true)].map(has_end), [false, true, true]);
+    }
 }

@@ -111,6 +111,11 @@ impl Attempt {
         }
     }
 
+    /// What the present spell of starvation has cost the attempt, once that counts.
+    pub fn time_starved(&self) -> Seconds {
+        if self.is_starved() { self.starvation.lost } else { Seconds::ZERO }
+    }
+
     pub(in crate::engine) fn is_starved(&self) -> bool {
         self.starvation.lost >= LEAST_LOSS.max(self.done * LEAST_SHARE_LOST)
     }

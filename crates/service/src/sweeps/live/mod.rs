@@ -102,6 +102,8 @@ pub(crate) struct LiveSweep {
     hosts: SweepHosts,
     forecaster: Forecaster,
     costs: CostRecorder,
+    /// The attempts that were under way when their script was edited. They say nothing of what it does now.
+    of_old_scripts: BTreeSet<AttemptId>,
     observations: Observations,
     watch: AttemptWatch,
     early_stop: EarlyStop,
@@ -131,6 +133,7 @@ impl LiveSweep {
         let mut live = Self {
             hosts: SweepHosts::new(&record, version.clone(), workers, previous.as_ref().map(Self::hosts)),
             costs: CostRecorder::new(&version.sweep.workload),
+            of_old_scripts: BTreeSet::new(),
             observations: version.recalled.clone(),
             watch: AttemptWatch::default(),
             early_stop: EarlyStop::default(),
@@ -151,6 +154,10 @@ impl LiveSweep {
         };
         if let Some(mut previous) = previous {
             previous.save_costs(cx.store());
+            let is_old =
+                |id, task| previous.runs_old_script(id) || live.version.has_edited_script(task, &previous.version);
+            let sent = cx.dispatcher.assignments_of(previous.id()).filter(|(_, assignment)| assignment.is_sent());
+            live.of_old_scripts = sent.filter(|&(id, it)| is_old(id, it.task)).map(|(id, _)| id).collect();
             live.searches_for_outdated = previous.searches_for_outdated;
             live.extra_rounds = previous.extra_rounds;
             live.blocked_outputs = previous.blocked_outputs;
@@ -212,7 +219,7 @@ impl LiveSweep {
     /// What the sweep's forecast has to allow for, while its tasks are in these states.
     pub(crate) fn overheads(&self, states: &TaskStates) -> Overheads {
         let observed = self.observations.overheads(self.hosts.storage(), self.version.unplanned_inputs(states));
-        Overheads { usage_so_far: self.watch.usage_so_far(), ..observed }
+        Overheads { usage_so_far: self.watch.usage_so_far(), straggler: self.watch.straggler(), ..observed }
     }
 
     /// The states of the tasks, which the dispatcher has until the sweep is ending.
@@ -376,6 +383,10 @@ impl LiveSweep {
         self.observations.note_outputs(self.version.sweep.workload.demand(task).needs.program, size);
     }
 
+    pub(crate) fn runs_old_script(&self, attempt: AttemptId) -> bool {
+        self.of_old_scripts.contains(&attempt)
+    }
+
     /// Records what a task took on a host that is in use, for the forecasts of later sweeps.
     pub(crate) fn record_cost(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
         self.watch.note_finished(self.version.sweep.workload.demand(task).needs.program, usage.idle);
@@ -392,6 +403,6 @@ impl LiveSweep {
     }
 
     pub(crate) fn save_costs(&mut self, store: &Store) {
-        self.costs.save(&self.version.sweep, store);
+        self.costs.save(&self.version.program_versions, store);
     }
 }

@@ -167,10 +167,12 @@ impl LiveSweep {
         let position = cx.dispatcher.fair_share().position(self.id())?;
         let forecast = self.aged_forecast(now(), &cx.dispatcher);
         let chance = troubles.chance(forecast, deadline - now())?;
-        // There is no cause for alarm while a larger share may yet do, or while a task that hangs holds up nothing.
+        // There is no cause for alarm while a larger share may yet do, while a rival's length has only just been guessed,
+        // or while a task that hangs holds up nothing.
         let may_be_boosted = position.can_boost_further() && !self.hosts.rivals(&cx.dispatcher).is_empty();
+        let may_pass = may_be_boosted || self.forecaster.is_guess_new(now(), deadline);
         let is_too_soon = match chance.probability {
-            Some(_) => chance.reason.is_none() && may_be_boosted && !self.record.is_in_doubt,
+            Some(_) => chance.reason.is_none() && may_pass && !self.record.is_in_doubt,
             None => troubles.unknown_end(forecast).is_none(),
         };
         (!is_too_soon).then_some(chance)

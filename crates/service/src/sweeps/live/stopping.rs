@@ -3,7 +3,7 @@
 use gleaner_api::documents::count;
 use gleaner_model::{EndReason, HostId, Seconds, TaskId};
 use gleaner_scheduler::dispatch::Stage;
-use gleaner_scheduler::tasks::TaskState;
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_store::AttemptRow;
 use tracing::info;
 
@@ -19,6 +19,15 @@ impl LiveSweep {
     /// The number of failed tasks at which the sweep stops, where 0 stands for never. `None` if the user has not said.
     fn max_fails(&self) -> Option<u32> {
         self.record.settings.max_fails.or(self.sweep().max_fails())
+    }
+
+    /// Whether the sweep would be stopped with tasks left, if every one of them were to fail.
+    pub(crate) fn may_be_stopped_for_failures(&self, states: &TaskStates) -> bool {
+        let failed = states.count(TaskState::Failed).saturating_sub(self.record.excused_failures);
+        match self.max_fails() {
+            Some(most) => most > 0 && failed + states.open_count() > most as usize,
+            None => self.early_stop.is_possible(states),
+        }
     }
 
     pub(crate) fn note_failure(&mut self, row: &AttemptRow, host: HostId) {

@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 use gleaner_model::{AttemptId, HostId, ProgramId, ResourceUsage, Seconds, SweepId, TaskId};
 use gleaner_protocol::Activity;
 use gleaner_scheduler::dispatch::Stage;
+use gleaner_scheduler::forecast::Straggler;
 pub(crate) use prediction::first_limit;
 use prediction::{FinishedTasks, Prediction};
-use signs::{Running, Siblings, Watched, compare_with_peers};
+use signs::{Running, Siblings, Watched, compare_with_peers, worst_straggler};
 
 use crate::attempts::{ActiveAttempt, Attempts};
 use crate::context::Context;
@@ -35,6 +36,7 @@ pub(crate) struct AttemptWatch {
     unfinished: BTreeMap<ProgramId, (ResourceUsage, u32)>,
     /// The own time of the oldest attempt that has passed its longest likely time.
     longest_overdue: Seconds,
+    straggler: Option<Straggler>,
     /// Whether a hang has hidden the end since the deadline last had a chance.
     is_end_hidden: bool,
     rest_until: Option<Instant>,
@@ -73,6 +75,15 @@ impl AttemptWatch {
         self.longest_overdue
     }
 
+    pub(crate) fn straggler(&self) -> Option<Straggler> {
+        self.straggler
+    }
+
+    /// The number of tasks whose times this version of the sweep has seen.
+    pub(crate) fn finished_count(&self) -> usize {
+        self.finished.values().map(|finished| finished.count).sum()
+    }
+
     /// Notes whether a hang hides the sweep's end, and returns true if none did before.
     pub(crate) fn note_end_hidden(&mut self, is_hidden: bool) -> bool {
         !std::mem::replace(&mut self.is_end_hidden, is_hidden) && is_hidden
@@ -95,6 +106,7 @@ impl AttemptWatch {
         let mut running = Vec::new();
         let mut limits = Vec::new();
         self.unfinished.clear();
+        let starved = BTreeMap::from_iter(engine.attempts().map(|attempt| (attempt.id, attempt.time_starved())));
         for (id, assignment) in cx.dispatcher.assignments_of(sweep) {
             let is_running = assignment.stage == Stage::Running;
             let Some(attempt) = attempts.get(id).filter(|_| engine.states().is_open(assignment.task)) else { continue };
@@ -120,14 +132,16 @@ impl AttemptWatch {
             self.predictions.extend(prediction.filter(|_| is_running).map(|prediction| (id, prediction)));
             if is_running && connection.is_some() && !attempt.is_yielding() && !assignment.is_leaving() {
                 let peers = engine.peers(assignment.task, assignment.host);
-                let watched = Watched::new(activity, needs.cpus, prediction, peers);
+                let watched = Watched::new(activity, needs.cpus, prediction, peers)
+                    .held_up(attempt.yielded().unwrap_or_default(), starved.get(&id).copied().unwrap_or_default());
                 running.push(Running { id, task: assignment.task, host: assignment.host, program, watched });
             }
         }
+        compare_with_peers(&mut running);
+        self.straggler = worst_straggler(&running, |task| engine.planning_input().workload.demand(task).needs.timeout);
         for (id, worker, limit) in limits {
             attempts.set_time_limit(id, worker, limit, workers, cx);
         }
-        compare_with_peers(&mut running);
         let newly_hanging = self.find_hangs(&running);
         self.rest_until = Some(Instant::now() + (began.elapsed() * REST_FOR_WORK).max(LEAST_REST));
         newly_hanging

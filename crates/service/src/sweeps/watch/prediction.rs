@@ -53,8 +53,8 @@ impl Prediction {
         let is_unstated = needs.certainty == Certainty::Relative;
         let (finished, recalled) = match input.costs.source(needs)? {
             // Tasks that are still running set no bound.
-            CostSource::Learned { finished: 0, recalled: 0 } if is_unstated => return None,
-            CostSource::Learned { finished, recalled } => (finished, recalled),
+            CostSource::Learned { finished: 0, recalled: 0, alike: 0 } if is_unstated => return None,
+            CostSource::Learned { finished, recalled, .. } => (finished, recalled),
             _ => (0, 0),
         };
         let waiting = input.costs.waiting(needs, input.pool.get(host)?);

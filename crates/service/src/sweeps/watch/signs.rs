@@ -4,6 +4,7 @@ use gleaner_model::{AttemptId, HostId, ProgramId, Seconds, TaskId};
 use gleaner_predict::Peers;
 use gleaner_protocol::Activity;
 use gleaner_scheduler::engine::PredictedTime;
+use gleaner_scheduler::forecast::Straggler;
 
 use super::prediction::{LEAST_TIME, Prediction};
 
@@ -18,6 +19,10 @@ const LEAST_SILENCE: Seconds = Seconds(30.0);
 const SILENCE_IF_ALONE: (Seconds, Seconds) = (Seconds(60.0), Seconds(600.0));
 /// Tasks that wait for this share of their time are held to their peers' CPU times too.
 const MOSTLY_WAITING: f64 = 0.5;
+/// Less CPU time than this may be that of starting an interpreter.
+const LEAST_COMPUTING: Seconds = Seconds(1.0);
+/// Waits for a CPU get words once they are this share of a task's own time.
+const NOTABLE_WAIT: f64 = 0.1;
 
 /// A running attempt, as one review sees it.
 #[derive(Clone, Copy)]
@@ -26,6 +31,9 @@ pub(super) struct Watched {
     pub(super) prediction: Option<Prediction>,
     /// Its CPU time, over the number of its CPUs.
     computed: Seconds,
+    /// For how long it has been paused or has waited for a CPU: in all, and in its present spell of starvation.
+    yielded: Seconds,
+    starved: Seconds,
     peers: Option<Peers>,
     /// Its longest likely time by its peers, where that takes the place of the cost model's.
     longest_by_peers: Option<Seconds>,
@@ -58,7 +66,20 @@ pub(super) struct Siblings {
 impl Watched {
     pub(super) fn new(activity: Activity, cpus: u32, prediction: Option<Prediction>, peers: Option<Peers>) -> Self {
         let computed = activity.cpu * f64::from(cpus).recip();
-        Self { activity, prediction, computed, peers, longest_by_peers: None, most_cpu_likely: None }
+        Self {
+            activity,
+            prediction,
+            computed,
+            yielded: Seconds::ZERO,
+            starved: Seconds::ZERO,
+            peers,
+            longest_by_peers: None,
+            most_cpu_likely: None,
+        }
+    }
+
+    pub(super) fn held_up(self, yielded: Seconds, starved: Seconds) -> Self {
+        Self { yielded, starved, ..self }
     }
 
     /// The attempt with the bounds that its peers give. `others` are the running tasks of its program but its own, and
@@ -73,7 +94,7 @@ impl Watched {
             self.longest_by_peers = Some(by_peers).filter(|_| !prediction.was_informed);
         }
         let usual_cpu = *mean * (1.0 - prediction.waiting);
-        if prediction.waiting >= MOSTLY_WAITING && self.computed >= LEAST_TIME.max(usual_cpu * TIMES_MEAN) {
+        if prediction.waiting >= MOSTLY_WAITING && self.computed >= LEAST_COMPUTING.max(usual_cpu * TIMES_MEAN) {
             let as_busy = others.filter(|other| other.computed * TIMES_MEAN >= self.computed).count();
             self.most_cpu_likely = peers.most_cpu_likely(as_busy);
         }
@@ -82,7 +103,17 @@ impl Watched {
 
     /// A busy loop in a task that should mostly wait shows in its CPU time long before the task is late.
     fn is_spinning(self) -> bool {
-        self.most_cpu_likely.is_some_and(|most| self.computed >= most * TIMES_LONGEST)
+        self.most_cpu_likely.is_some_and(|most| self.computed >= LEAST_TIME.max(most * TIMES_LONGEST))
+    }
+
+    /// Its CPU time, if that is more than its peers make likely.
+    fn unlikely_computing(self) -> Seconds {
+        if self.most_cpu_likely.is_some_and(|most| self.computed > most) { self.computed } else { Seconds::ZERO }
+    }
+
+    /// Its starvation, if it is predicted to mostly wait. What others lose is in their hosts' predicted load.
+    fn unforeseen_starvation(self) -> Seconds {
+        if self.prediction.is_some_and(|it| it.waiting >= MOSTLY_WAITING) { self.starved } else { Seconds::ZERO }
     }
 
     pub(super) fn is_late(self, margin: f64) -> bool {
@@ -122,11 +153,14 @@ impl Watched {
         let is_silent = self.silence_allowed(siblings).is_some_and(|allowed| silence >= allowed);
         let lateness = self.prediction.filter(|_| is_late).map(|it| it.time.mean);
         let silent_for = format!("it has used no CPU and written nothing for {silence}");
+        let besides = (self.yielded >= own_time * NOTABLE_WAIT)
+            .then(|| format!(", not counting {} of pauses and waits for a CPU,", self.yielded));
+        let has_run = format!("it has run for {own_time}{}", besides.unwrap_or_default());
         match lateness {
             Some(mean) if silence >= own_time * 0.25 => {
-                Some(format!("it has run for {own_time} where {mean} was predicted, and {silent_for}"))
+                Some(format!("{has_run} where {mean} was predicted, and {silent_for}"))
             }
-            Some(mean) => Some(format!("it has run for {own_time} where {mean} was predicted")),
+            Some(mean) => Some(format!("{has_run} where {mean} was predicted")),
             None if self.is_spinning() => {
                 Some(format!("it has computed for {}, far more than the tasks that have finished", self.computed))
             }
@@ -151,6 +185,20 @@ pub(super) fn compare_with_peers(running: &mut [Running]) {
             }
         }
     }
+}
+
+/// The task that has wanted a CPU for longest where its siblings wait. `running` is as `compare_with_peers` leaves it.
+pub(super) fn worst_straggler(running: &[Running], timeout: impl Fn(TaskId) -> Option<Seconds>) -> Option<Straggler> {
+    let straggler = |copies: &[Running]| {
+        // Any copy shows what the task needs, and the one that is least starved may end it.
+        let computed = copies.iter().map(|it| it.watched.unlikely_computing()).max()?;
+        let Running { task, watched, .. } = *copies.iter().min_by_key(|it| it.watched.unforeseen_starvation())?;
+        let (starved, own_time) = (watched.unforeseen_starvation(), watched.activity.own_time);
+        let slowness = 1.0 + starved / own_time.max(Seconds(1e-3));
+        let most_left = timeout(task).map(|timeout| (timeout - own_time).max(Seconds::ZERO) * slowness);
+        Some(Straggler { so_far: computed + starved, most_left }).filter(|it| it.so_far > Seconds::ZERO)
+    };
+    running.chunk_by(|one, next| one.task == next.task).filter_map(straggler).max_by_key(|it| it.so_far)
 }
 
 fn all_but<T: Copy>(numbered: &[(usize, T)], left_out: usize) -> impl Iterator<Item = T> {
@@ -191,6 +239,11 @@ mod tests {
     /// `waiting`. An attempt is its task, its own time and its CPU time. The cost model finds ten times
     /// their mean likely.
     fn suspicions(cost: Certainty, finished: &[f64], waiting: f64, attempts: &[(usize, f64, f64)]) -> Vec<bool> {
+        let running = compared(cost, finished, waiting, attempts);
+        running.iter().map(|it| it.watched.reason_to_suspect(AFTER_OTHERS).is_some()).collect()
+    }
+
+    fn compared(cost: Certainty, finished: &[f64], waiting: f64, attempts: &[(usize, f64, f64)]) -> Vec<Running> {
         let needs = Needs { certainty: cost, ..Needs::default() };
         let demand = TaskDemand { cost: Work(10.0), point: 0, needs: needs.into() };
         let capacity = Capacity::of(&Host::default(), None, 1, Predictor::Mg1, Moment(0.0));
@@ -206,7 +259,30 @@ mod tests {
             Running { id: AttemptId(0), task: TaskId::new(task), host: placed.host, program: ProgramId(0), watched }
         }));
         compare_with_peers(&mut running);
-        running.iter().map(|it| it.watched.reason_to_suspect(AFTER_OTHERS).is_some()).collect()
+        running
+    }
+
+    #[test]
+    fn a_task_that_wants_a_cpu_among_sleepers_straggles_long_before_it_may_hang() {
+        let so_far = |waiting, cpu, starved: &[f64]| {
+            let mut copies = compared(Certainty::Relative, &[2.0; 11], waiting, &vec![(0, 2.0, cpu); starved.len()]);
+            for (copy, &starved) in copies.iter_mut().zip(starved) {
+                copy.watched = copy.watched.held_up(Seconds(starved), Seconds(starved));
+                assert_eq!(copy.watched.reason_to_suspect(AFTER_OTHERS), None);
+            }
+            worst_straggler(&copies, |_| None).map(|it| it.so_far.0)
+        };
+        assert_eq!([so_far(1.0, 2.0, &[28.0]), so_far(1.0, 2.0, &[0.0])], [Some(30.0), Some(2.0)]);
+        assert_eq!([so_far(1.0, 0.1, &[28.0]), so_far(1.0, 0.1, &[28.0, 0.0])], [Some(28.0), None]);
+        assert_eq!(so_far(0.0, 2.0, &[28.0]), None, "its siblings compute too");
+    }
+
+    #[test]
+    fn a_late_tasks_time_says_so_if_it_leaves_out_waits_for_a_cpu() {
+        let late = watched(10.0, 0.0, Some(prediction(2.0, 2.0)));
+        let reason = |yielded| late.held_up(Seconds(yielded), Seconds::ZERO).reason_to_suspect(AFTER_OTHERS).unwrap();
+        assert!(reason(18.0).starts_with("it has run for 10s, not counting 18s of pauses and waits for a CPU, where"));
+        assert!(reason(0.2).starts_with("it has run for 10s where"));
     }
 
     #[test]
