@@ -118,8 +118,7 @@ fn attempts_that_were_running_when_their_script_was_edited_teach_nothing_of_the_
         <tasks><sweep><param name='x' range='1..12'/><task executable='sh' arguments='solve.sh {x}'/></sweep></tasks>",
     );
     lab.run(&["submit", "s.xml", "--policy", "workqueue"]).exits(0);
-    let await_done =
-        |done: u32| wait_until("tasks are done", || lab.run(&["status", "s"]).json["counts"]["done"] == done);
+    let await_done = |done: u32| wait_until("tasks are done", || lab.run(&["status", "s"]).json["done"] == done);
     await_done(7);
     wait_until("two tasks run the old script", || ["began9", "began10"].iter().all(|it| lab.folder.join(it).exists()));
 

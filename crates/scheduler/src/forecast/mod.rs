@@ -126,6 +126,9 @@ pub enum NoForecast {
 pub struct ForecastOptions<'a> {
     /// About how many attempts may be simulated in all.
     pub effort: usize,
+    /// The method is the one that this effort would afford, if that is more. Methods differ by more than sampling does, so
+    /// forecasts that are to be compared have to share theirs.
+    pub method_effort: usize,
     pub seed: u64,
     /// The sweep meets the load that is expected from this much later on.
     pub delay: Seconds,
@@ -136,7 +139,11 @@ pub struct ForecastOptions<'a> {
 impl ForecastOptions<'_> {
     /// The options for a forecast that is made again and again while a sweep runs.
     pub fn live(seed: u64) -> Self {
-        Self { effort: 60_000, seed, delay: Seconds::ZERO, abandoned: None }
+        Self { effort: 60_000, method_effort: 0, seed, delay: Seconds::ZERO, abandoned: None }
+    }
+
+    fn effort_for_method(self) -> usize {
+        self.effort.max(self.method_effort)
     }
 
     fn is_abandoned(self) -> bool {
@@ -207,7 +214,8 @@ fn refit_and_forecast(
         None => {
             let estimate = sampled(engine, load_forecasts, beliefs.clone(), &failures, held, now, options)?;
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
-            let smaller = ForecastOptions { effort: options.effort / 4, ..options };
+            let smaller =
+                ForecastOptions { effort: options.effort / 4, method_effort: options.effort_for_method(), ..options };
             let load_alone = (!beliefs.are_exact())
                 .then(|| sampled(engine, load_forecasts, beliefs.without_doubt(), &failures, held, now, smaller));
             (estimate, load_alone.transpose()?.map(|it| it.distribution))
@@ -281,7 +289,7 @@ fn sampled(
     let attempts = (tasks as f64 * failures.draw_load(seeds).attempts) as usize;
     let plain = attempts + input.workload.file_graph.files.len() + 6 * last + slots + 1;
     let planning = (last * last * slots / 2).min(STEPS_PER_REPLAY as usize) / STEPS_PER_ATTEMPT;
-    let largest_share = match options.effort / (plain + planning) {
+    let largest_share = match options.effort_for_method() / (plain + planning) {
         ENOUGH_RUNS.. => None,
         FEWEST_RUNS.. => Some(FINE_SHARE),
         _ => Some(COARSE_SHARE),
@@ -301,7 +309,8 @@ fn sampled(
     engine.hurry(STEPS_PER_REPLAY / starts.max(1) as u64);
     let sketches = (options.effort * SKETCHED_AN_ATTEMPT / (tasks + slots)).min(MOST_SKETCHES);
     // A sketch knows nothing of failures.
-    let is_sketched = largest_share.is_some() && sketches >= 3 * FEWEST_RUNS && !failures.takes_time();
+    let has_few_runs = options.effort / (plain + planning) < ENOUGH_RUNS;
+    let is_sketched = has_few_runs && sketches >= 3 * FEWEST_RUNS && !failures.takes_time();
     let sketch = is_sketched.then(|| Sketch::of(&engine, now));
     let mut times = Vec::new();
     let mut pairs = Vec::new();

@@ -5,7 +5,8 @@ use super::*;
 use crate::fairshare::{Contender, FairShare, HostShare, Projection, SharePolicy};
 use crate::scenario::{Scenario, host, volatile};
 
-const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO, abandoned: None };
+const OPTIONS: ForecastOptions =
+    ForecastOptions { effort: 100_000, method_effort: 0, seed: 0, delay: Seconds::ZERO, abandoned: None };
 
 #[track_caller]
 fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
@@ -437,4 +438,15 @@ fn a_straggler_holds_up_the_end_for_as_long_again_unless_its_timeout_or_other_wo
     assert_eq!(quantiles(0.3, None), [30.0, 250.0]);
     assert_eq!(quantiles(0.3, Some(50.0)), [30.0, 50.0]);
     assert_eq!(quantiles(1000.0, None), [1000.0, 1000.0]);
+}
+
+#[test]
+fn a_cheap_forecast_takes_the_method_of_the_one_that_it_is_compared_with() {
+    let model = many(Scenario::on([volatile(0.3, 20.0)]), 100, 2.0, Certainty::Guess(0.15)).case("auto");
+    let is_replayed = |(effort, method_effort)| {
+        let options = ForecastOptions { effort, method_effort, ..OPTIONS };
+        let made = forecast(model.engine().unwrap().0, &model.load_forecasts(), Seconds::ZERO, options).unwrap();
+        matches!(made.method, Method::Replay { .. })
+    };
+    assert_eq!([(5000, 0), (5000, 100_000), (100_000, 0)].map(is_replayed), [false, true, true]);
 }

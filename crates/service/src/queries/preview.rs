@@ -44,7 +44,7 @@ use crate::{Service, ServiceError, Strategy, blocking, now};
 const EFFORT: usize = 600_000;
 /// A live sweep's costs are learned, which makes each attempt a few times slower to simulate, and its forecast ages while
 /// it is being made.
-const EFFORT_IF_UNDER_WAY: usize = 200_000;
+pub(crate) const EFFORT_IF_UNDER_WAY: usize = 200_000;
 
 pub struct SweepPreview {
     pub sweep: Arc<Sweep>,
@@ -305,7 +305,7 @@ impl SweepPreview {
     fn forecast_options(&self) -> ForecastOptions<'_> {
         let effort = if self.under_way.is_some() { EFFORT_IF_UNDER_WAY } else { EFFORT };
         let abandoned = Some(&*self.is_abandoned);
-        ForecastOptions { effort, seed: self.model.config.seed, delay: Seconds::ZERO, abandoned }
+        ForecastOptions { effort, method_effort: effort, seed: self.model.config.seed, delay: Seconds::ZERO, abandoned }
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {

@@ -11,6 +11,7 @@ use gleaner_scheduler::tasks::{TaskState, TaskStates};
 
 use super::hosts::SweepHosts;
 use crate::queries::basis::FEW_TASKS;
+use crate::queries::preview::EFFORT_IF_UNDER_WAY;
 use crate::{blocking, now};
 
 const SHORTEST_REST: Duration = Duration::from_millis(500);
@@ -186,7 +187,9 @@ impl Forecaster {
             let options = ForecastOptions::live(seed);
             let worthwhile = (model.engine.horizon().0 * EFFORT_A_SECOND) as usize;
             let effort = worthwhile.clamp(options.effort / 12, options.effort);
-            let (result, demand) = model.forecast(&PoolForecast::new(loads), ForecastOptions { effort, ..options });
+            // Users compare this forecast with the one that `gleaner forecast` makes.
+            let options = ForecastOptions { effort, method_effort: EFFORT_IF_UNDER_WAY, ..options };
+            let (result, demand) = model.forecast(&PoolForecast::new(loads), options);
             let result = result.map(Arc::new);
             NewForecast { result, demand, made, tasks_done, assumptions, ready: Instant::now(), took: began.elapsed() }
         })

@@ -26,6 +26,8 @@ const LEAST_FAILURES: usize = 3;
 const HARMLESS: f64 = 0.99;
 /// A task that is a moment overdue says nothing against the forecast.
 const LEAST_OVERDUE: Seconds = Seconds(5.0);
+/// A straggler that has been at it for this share of the sweep's time left has a fair chance of deciding the end.
+const STRAGGLING_THAT_MATTERS: f64 = 0.25;
 
 #[derive(Clone, Default)]
 pub struct Troubles {
@@ -45,7 +47,7 @@ pub struct Troubles {
     straggling: Seconds,
     /// For how long the sweep has outlasted the p90 of a forecast, with no task ending since that was made.
     outlasted: Seconds,
-    /// Whether the sweep will be stopped for its failures, if they go on.
+    /// Whether no task has succeeded, and the sweep will be stopped for its failures if they go on.
     may_be_stopped: bool,
 }
 
@@ -84,7 +86,7 @@ impl Troubles {
             longest_overdue: live.watch().longest_overdue(),
             straggling: live.watch().straggler().map_or(Seconds::ZERO, |it| it.so_far),
             outlasted: promised_end.map_or(Seconds::ZERO, |end| now() - end),
-            may_be_stopped: live.may_be_stopped_for_failures(states),
+            may_be_stopped: states.count(TaskState::Done) == 0 && live.may_be_stopped_for_failures(states),
         }
     }
 
@@ -136,16 +138,19 @@ impl Troubles {
         if let Some(summary) = self.hangs.summary() {
             return Some(format!("{summary}, and is taken to end"));
         }
+        if self.may_be_stopped && self.failed >= LEAST_FAILURES {
+            return Some("tasks have failed and none has succeeded, so it may be stopped early".into());
+        }
         let [p10, p50, p90] = [Probability::P10, Probability::P50, Probability::P90].map(|level| forecast.left(level));
-        self.overrun(p10, p50).or_else(|| thin_evidence(forecast.forecast, p10, p90))
+        self.overrun(p50).or_else(|| thin_evidence(forecast.forecast, p10, p90))
     }
 
     /// Words that say so, if a task or the sweep has gone on for longer than it should, and that matters beside what is left.
-    fn overrun(&self, p10: Seconds, p50: Seconds) -> Option<String> {
+    fn overrun(&self, p50: Seconds) -> Option<String> {
         let notable = |time: Seconds, left: Seconds| (time >= left.max(LEAST_OVERDUE)).then(|| rough_time(time));
         let overdue = notable(self.longest_overdue, p50)
             .map(|time| format!("a task has run for {time}, waits for a CPU apart, which is longer than was likely"));
-        let straggling = notable(self.straggling, p10)
+        let straggling = notable(self.straggling, p50 * STRAGGLING_THAT_MATTERS)
             .map(|time| format!("a task has used or wanted a CPU for {time}, where others of its kind mostly wait"));
         let outlasted = notable(self.outlasted, p50).map(|time| format!("it has outlasted its forecast by {time}"));
         straggling.or(overdue).or(outlasted)
@@ -238,9 +243,9 @@ mod tests {
     fn an_overrun_makes_a_forecast_rough_unless_far_more_is_left() {
         let outlasting = Troubles { outlasted: Seconds(20.0), ..Troubles::default() };
         let straggling = Troubles { straggling: Seconds(30.0), ..Troubles::default() };
-        assert_eq!(outlasting.overrun(Seconds(0.1), Seconds(0.3)).unwrap(), "it has outlasted its forecast by 20s");
-        assert!(straggling.overrun(Seconds(4.0), Seconds(31.0)).unwrap().contains("a CPU for 30s"));
-        assert_eq!([outlasting, straggling].map(|it| it.overrun(Seconds(500.0), Seconds(600.0))), [None, None]);
+        assert_eq!(outlasting.overrun(Seconds(0.3)).unwrap(), "it has outlasted its forecast by 20s");
+        assert!(straggling.overrun(Seconds(31.0)).unwrap().contains("a CPU for 30s"));
+        assert_eq!([outlasting, straggling].map(|it| it.overrun(Seconds(600.0))), [None, None]);
     }
 
     #[test]
