@@ -5,7 +5,8 @@ use super::*;
 use crate::fairshare::{Contender, FairShare, HostShare, Projection, SharePolicy};
 use crate::scenario::{Scenario, host, volatile};
 
-const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO, abandoned: None };
+const OPTIONS: ForecastOptions =
+    ForecastOptions { effort: 100_000, method_effort: 0, seed: 0, delay: Seconds::ZERO, abandoned: None };
 
 #[track_caller]
 fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
@@ -424,4 +425,28 @@ fn an_abandoned_forecast_draws_no_future_by_any_method() {
         assert_eq!(made.err(), Some(NoForecast::Abandoned));
         assert!(model.what_if(Probability::P90, options).is_none());
     }
+}
+
+#[test]
+fn a_straggler_holds_up_the_end_for_as_long_again_unless_its_timeout_or_other_work_decides() {
+    let quantiles = |cost, most_left: Option<f64>| {
+        let model = Scenario::on([host(1, 1.0, 0.0)]).tasks([cost]).case("auto");
+        let straggler = Some(Straggler { so_far: Seconds(30.0), most_left: most_left.map(Seconds) });
+        let distribution = with(&model, &Overheads { straggler, ..Overheads::default() }, 10_000).distribution;
+        [Probability::P50, Probability::P90].map(|level| (distribution.quantile(level).0 / 10.0).round() * 10.0)
+    };
+    assert_eq!(quantiles(0.3, None), [30.0, 250.0]);
+    assert_eq!(quantiles(0.3, Some(50.0)), [30.0, 50.0]);
+    assert_eq!(quantiles(1000.0, None), [1000.0, 1000.0]);
+}
+
+#[test]
+fn a_cheap_forecast_takes_the_method_of_the_one_that_it_is_compared_with() {
+    let model = many(Scenario::on([volatile(0.3, 20.0)]), 100, 2.0, Certainty::Guess(0.15)).case("auto");
+    let is_replayed = |(effort, method_effort)| {
+        let options = ForecastOptions { effort, method_effort, ..OPTIONS };
+        let made = forecast(model.engine().unwrap().0, &model.load_forecasts(), Seconds::ZERO, options).unwrap();
+        matches!(made.method, Method::Replay { .. })
+    };
+    assert_eq!([(5000, 0), (5000, 100_000), (100_000, 0)].map(is_replayed), [false, true, true]);
 }

@@ -44,7 +44,7 @@ use crate::{Service, ServiceError, Strategy, blocking, now};
 const EFFORT: usize = 600_000;
 /// A live sweep's costs are learned, which makes each attempt a few times slower to simulate, and its forecast ages while
 /// it is being made.
-const EFFORT_IF_UNDER_WAY: usize = 200_000;
+pub(crate) const EFFORT_IF_UNDER_WAY: usize = 200_000;
 
 pub struct SweepPreview {
     pub sweep: Arc<Sweep>,
@@ -171,7 +171,15 @@ impl SweepPreview {
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
         let costs = store.map_or_else(Costs::default, |store| {
-            past_costs(&sweep, &workload, original, needs_visit, store, None, known_by)
+            past_costs(
+                &sweep,
+                &workload,
+                |task| Some(sweep.program(original(task))),
+                needs_visit,
+                store,
+                None,
+                known_by,
+            )
         });
         let guests = most_guests(&workload);
         let absence = |(index, host): (usize, &Host)| {
@@ -297,7 +305,7 @@ impl SweepPreview {
     fn forecast_options(&self) -> ForecastOptions<'_> {
         let effort = if self.under_way.is_some() { EFFORT_IF_UNDER_WAY } else { EFFORT };
         let abandoned = Some(&*self.is_abandoned);
-        ForecastOptions { effort, seed: self.model.config.seed, delay: Seconds::ZERO, abandoned }
+        ForecastOptions { effort, method_effort: effort, seed: self.model.config.seed, delay: Seconds::ZERO, abandoned }
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
@@ -473,7 +481,7 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
         hosts: live.hosts().iter().map(|(_, host)| host.estimate_to_forecast().cloned()).collect(),
         config: strategy.scheduler_config(at),
         // The model numbers its tasks anew, and is for other choices of hosts and times.
-        overheads: Overheads { held: Vec::new(), ..running.overheads.clone() },
+        overheads: Overheads { held: Vec::new(), straggler: None, ..running.overheads.clone() },
     };
     let absences = live.hosts().iter().map(|(host, _)| live.hosts().problem(host, view.workers, view.cx)).collect();
     Some(SweepPreview {
