@@ -1,13 +1,17 @@
-//! What every command starts from: the global flags, and the state folder with its store and its service.
+//! What every command starts from: the global flags, the user's folder and time zone, and the state folder with its store
+//! and its service.
 
-use std::env;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
+use std::{env, fs};
 
 use gleaner_api::client::Client;
 use gleaner_home::StatePaths;
+use gleaner_spec::zone_named;
 use gleaner_store::Store;
+use jiff::tz::TimeZone;
 
 use crate::exit::CommandError;
+use crate::remote::relayed;
 use crate::terminal::Output;
 
 #[derive(Clone, Copy)]
@@ -20,6 +24,45 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn client(self) -> Result<Client, CommandError> {
         Ok(Client::new(state_paths()?, self.verbosity)?)
+    }
+}
+
+/// The folder that the command was typed in, or on a server its mirror.
+pub(crate) fn working_folder() -> Result<PathBuf, CommandError> {
+    relayed::get().map_or_else(env::current_dir, |relayed| Ok(relayed.folder())).map_err(|error| {
+        CommandError::could_not_run(format!("cannot use the working folder: {error}; `cd` to one that exists"))
+    })
+}
+
+/// The command line, with the program's name.
+pub(crate) fn typed_words() -> Vec<String> {
+    match relayed::get() {
+        Some(relayed) => [&["gleaner".into()], &relayed.invocation.words[..]].concat(),
+        None => env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+    }
+}
+
+/// The user's time zone.
+pub(crate) fn zone() -> TimeZone {
+    relayed::get().map_or_else(TimeZone::system, |relayed| zone_named(relayed.invocation.zone.as_deref()))
+}
+
+/// The user's time zone as `TZ` would name it, unless it is this machine's.
+pub(crate) fn zone_name() -> Option<String> {
+    relayed::get().map_or_else(|| env::var("TZ").ok(), |relayed| relayed.invocation.zone.clone())
+}
+
+/// One of the user's environment variables. A server is given only those that a command names.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    relayed::get()
+        .map_or_else(|| env::var(name).ok(), |relayed| relayed.invocation.lookups.variables.get(name).cloned())
+}
+
+/// Writes a file that the command line names, on the machine that it was typed on.
+pub(crate) fn write_file(file: &Path, text: String) -> Result<(), CommandError> {
+    match relayed::get() {
+        Some(relayed) => Ok(relayed.write(file, relayed::for_user(&text).into())?),
+        None => fs::write(file, text).map_err(|error| CommandError::cannot_write(file, error)),
     }
 }
 

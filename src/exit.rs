@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gleaner_api::client::ClientError;
 use gleaner_api::documents::{ErrorCode, Errors};
+use gleaner_remote::RemoteError;
 use gleaner_service::ServiceError;
 use gleaner_spec::{Problem, Problems};
 use gleaner_store::StoreError;
@@ -21,6 +22,13 @@ pub(crate) enum ExitStatus {
     CouldNotRun = 3,
     OutOfDate = 4,
     Interrupted = 130,
+}
+
+impl ExitStatus {
+    pub(crate) fn of_code(code: i32) -> Option<Self> {
+        let all = [Self::Done, Self::TaskFailed, Self::BadInput, Self::CouldNotRun, Self::OutOfDate, Self::Interrupted];
+        all.into_iter().find(|&status| status as i32 == code)
+    }
 }
 
 /// Why a command stopped. A bare [`Problem`] converts to bad input.
@@ -66,6 +74,15 @@ impl From<Problems> for CommandError {
 impl From<StoreError> for CommandError {
     fn from(error: StoreError) -> Self {
         Self::could_not_run(error)
+    }
+}
+
+impl From<RemoteError> for CommandError {
+    fn from(error: RemoteError) -> Self {
+        match error {
+            RemoteError::Input(message) => Problem::from(&*message).into(),
+            other => Self::could_not_run(other),
+        }
     }
 }
 

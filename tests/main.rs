@@ -34,6 +34,7 @@ mod projects;
 mod provenance;
 mod publishing;
 mod relaying;
+mod remote;
 mod rerun;
 mod resubmitting;
 mod results;

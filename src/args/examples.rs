@@ -14,6 +14,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "gleaner run --hosts ws1,ws2 --param x=1..9 --input model/ --output out/{x}.csv -- ./sim {x}",
             "gleaner forecast sweep.xml hosts.xml --deadline 'fri 17:00'",
             "gleaner results --value loss --csv > results.csv",
+            "gleaner --server lab submit sweep.xml",
         ],
     ),
     (
@@ -26,6 +27,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "gleaner run --hosts ws1,ws2 --param x=1..9 --input model/ --output out/{x}.csv -- ./sim {x}",
         ],
     ),
+    ("gleaner fetch", &["gleaner --server lab fetch", "gleaner --server lab fetch fit --force"]),
     ("gleaner check", &["gleaner check sweep.xml hosts.xml", "gleaner check --param x=0.1..0.5:0.1 -- ./sim {x}"]),
     (
         "gleaner forecast",

@@ -22,7 +22,7 @@ pub(crate) use sweep::{HostArgs, SweepArgs, load_sweep, origin};
 use crate::commands::hosts::{history, login, pool, reservations};
 use crate::commands::planning::{backtest, check, forecast, simulate};
 use crate::commands::setup::{init, systemd};
-use crate::commands::sweeps::{clean, control, logs, results, run, set, sharing, status};
+use crate::commands::sweeps::{clean, control, fetch, logs, results, run, set, sharing, status};
 use crate::commands::{agent, dashboard, service};
 
 /// Runs parameter sweeps on the spare cycles of shared machines, and says when they will finish.
@@ -35,6 +35,12 @@ pub(crate) struct Cli {
     /// Log details, on stderr and in the log of a service that this starts; -vv for all of them
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub(crate) verbose: u8,
+    /// Use the service on this ssh server. Paths still mean what they mean here
+    #[arg(long, global = true, value_name = "NAME", env = "GLEANER_SERVER", hide_env_values = true)]
+    pub(crate) server: Option<String>,
+    /// An ssh config file for --server and --hosts, as with ssh -F
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) ssh_config: Option<String>,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -57,6 +63,8 @@ pub(crate) enum Command {
     Status(status::StatusArgs),
     /// Follow a sweep to its end, and exit as `run` would
     Wait(run::WaitArgs),
+    /// Bring the outputs of a sweep that runs on a --server to this machine
+    Fetch(fetch::FetchArgs),
     /// Print what tasks have printed
     Logs(logs::LogsArgs),
     /// Give a row for each task: its parameters, how it ran, and values from its output
@@ -113,6 +121,27 @@ pub(crate) enum Command {
     Man,
     #[command(subcommand, hide = true)]
     Agent(agent::AgentCommand),
+}
+
+impl Command {
+    /// Whether --ssh-config has a use without --server.
+    pub(crate) fn reads_ssh_config(&self) -> bool {
+        let hosts = match self {
+            Self::Init(_) | Self::Host(HostCommand::Add(_) | HostCommand::Login(_) | HostCommand::Logout(_)) => {
+                return true;
+            }
+            Self::Run(run::RunArgs { submit: args, .. }) | Self::Submit(args) => &args.sweep.hosts,
+            Self::Check(args) => &args.sweep.hosts,
+            Self::Forecast(args) => &args.prediction.sweep.hosts,
+            Self::Plan(args) => &args.prediction.sweep.hosts,
+            Self::Simulate(args) => &args.prediction.sweep.hosts,
+            Self::History(history::HistoryCommand::Import(args)) => &args.hosts,
+            Self::Host(HostCommand::List(hosts) | HostCommand::Doctor(hosts))
+            | Self::History(history::HistoryCommand::Export { hosts, .. }) => hosts,
+            _ => return false,
+        };
+        !hosts.hosts.is_empty()
+    }
 }
 
 #[derive(Subcommand)]

@@ -7,11 +7,12 @@ use gleaner_predict::Predictor;
 use gleaner_scheduler::policies::{POLICIES, Policy};
 use gleaner_service::Strategy;
 use gleaner_spec::{Problem, deadline};
-use jiff::tz::TimeZone;
 
 use super::SweepArgs;
 use super::values::{duration, models, policies};
+use crate::context;
 use crate::exit::CommandError;
+use crate::remote::relayed;
 
 #[derive(Args)]
 pub(crate) struct PredictionArgs {
@@ -48,7 +49,7 @@ pub(crate) struct PlanningArgs {
 
 impl PlanningArgs {
     pub(crate) fn strategy(&self, now: Moment) -> Result<Strategy, Problem> {
-        let time_left = self.deadline.as_deref().map(|text| deadline::parse(text, now, &TimeZone::system()));
+        let time_left = self.deadline.as_deref().map(|text| deadline::parse(text, now, &context::zone()));
         Ok(Strategy {
             policy: self.policy.unwrap_or(POLICIES[0]),
             model: self.model.unwrap_or_default(),
@@ -68,6 +69,7 @@ impl PlanningArgs {
             budget: self.budget.map(|budget| budget.0),
             seed: self.seed,
             deadline: self.deadline.clone(),
+            zone: relayed::get().and_then(|relayed| relayed.invocation.zone.clone()),
             frugal: self.frugal,
             ..Submission::default()
         })

@@ -5,6 +5,7 @@ use gleaner_api::client::Client;
 use gleaner_api::documents::{ErrorCode, Selection};
 use gleaner_spec::Problem;
 
+use crate::context::working_folder;
 use crate::exit::CommandError;
 
 /// Which sweep is meant when none is named.
@@ -80,7 +81,7 @@ pub(crate) async fn resolve_sweep(
 
 async fn default_sweep(client: &Client, default: DefaultSweep) -> Result<String, CommandError> {
     if default == DefaultSweep::LatestHere
-        && let Ok(folder) = std::env::current_dir()
+        && let Ok(folder) = working_folder()
         && let Some(latest) = client.latest_sweep_in(&folder.to_string_lossy()).await?.sweeps.last()
     {
         return Ok(latest.number.to_string());

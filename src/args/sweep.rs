@@ -1,6 +1,5 @@
 //! The files and flags that describe a sweep's hosts and tasks, and reading a sweep from them.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -8,20 +7,21 @@ use gleaner_api::documents::Origin;
 use gleaner_service::{no_tasks, own_environment};
 use gleaner_spec::{CommandLine, Problem, SourcePart, Sweep, SweepSource};
 
-use crate::context::existing_store;
+use super::values;
+use crate::context::{existing_store, working_folder};
 use crate::exit::CommandError;
+use crate::remote::relayed;
 use crate::terminal;
 
 #[derive(Args)]
 pub(crate) struct HostArgs {
     /// XML files, which merge into one sweep
-    #[arg(value_name = "FILE")]
+    #[arg(value_name = "FILE", value_parser = values::path())]
     pub(crate) files: Vec<PathBuf>,
     /// ssh servers or aliases, or `local`; 4/NAME gives it 4 slots
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Without XML")]
     pub(crate) hosts: Vec<String>,
-    /// An ssh config file for --hosts, as with ssh -F
-    #[arg(long, value_name = "FILE", requires = "hosts", help_heading = "Without XML")]
+    #[arg(from_global)]
     ssh_config: Option<String>,
     /// Shell text that prepares the environment on each of --hosts
     #[arg(long, value_name = "TEXT", requires = "hosts", help_heading = "Without XML")]
@@ -129,7 +129,7 @@ impl HostArgs {
     pub(crate) fn command_line(&self) -> CommandLine {
         CommandLine {
             hosts: self.hosts.clone(),
-            ssh_config: self.ssh_config.clone(),
+            ssh_config: self.ssh_config.clone().filter(|_| !self.hosts.is_empty()),
             setup: self.setup.clone(),
             ..CommandLine::default()
         }
@@ -193,6 +193,9 @@ impl SweepArgs {
 pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep, CommandError> {
     let environment = own_environment();
     let mut source = SweepSource::of(source_part(files, flags)?);
+    if let Some(relayed) = relayed::get() {
+        source.lookups.adopt(&relayed.invocation.lookups, &relayed.root);
+    }
     // A store that cannot be read must not keep a user from checking their files.
     let pool = existing_store().and_then(|store| Ok(store.map(|store| store.pool().hosts()).transpose()?));
     let pool = pool.unwrap_or_else(|error| {
@@ -214,22 +217,21 @@ pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep,
 pub(crate) fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, CommandError> {
     let environment = own_environment();
     let part = source_part(files, flags)?;
+    let client = relayed::get().map(|relayed| relayed.invocation.lookups.clone());
     Ok(Origin {
         xml: None,
         documents: Vec::new(),
-        texts: SweepSource::private_texts(&part, &environment),
+        texts: if client.is_some() { Default::default() } else { SweepSource::private_texts(&part, &environment) },
         files: part.files.iter().map(|file| utf8(file)).collect::<Result<_, _>>()?,
         folder: Some(utf8(&part.folder)?),
         flags: part.flags,
         environment: Some(environment),
+        client,
     })
 }
 
 fn source_part(files: &[PathBuf], flags: CommandLine) -> Result<SourcePart, CommandError> {
-    let folder = env::current_dir().map_err(|error| {
-        CommandError::could_not_run(format!("cannot use the working folder: {error}; `cd` to one that exists"))
-    })?;
-    Ok(SourcePart { folder, files: files.to_vec(), flags })
+    Ok(SourcePart { folder: working_folder()?, files: files.to_vec(), flags })
 }
 
 fn utf8(path: &Path) -> Result<String, Problem> {

@@ -1,11 +1,15 @@
 //! How the values of flags are read.
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use gleaner_model::{Probability, Seconds};
+use std::path::PathBuf;
+
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use gleaner_model::{Probability, Seconds, mirror};
 use gleaner_predict::Predictor;
 use gleaner_scheduler::fairshare::replay::Discipline;
 use gleaner_scheduler::policies::{POLICIES, Policy};
 use gleaner_spec::{Problem, quantity};
+
+use crate::remote::relayed;
 
 /// Names the flag in a problem with its value, for values that are read after clap has done its part.
 pub(crate) fn about_flag(flag: &str) -> impl Fn(Problem) -> Problem {
@@ -55,4 +59,17 @@ pub(crate) fn chance(text: &str) -> Result<Probability, String> {
 
 pub(crate) fn pilot_size() -> impl TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(1..)
+}
+
+/// A path on the machine that the command was typed on.
+pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(as_typed)
+}
+
+/// Where a path that the user has typed leads. On a server, an absolute one is in the mirror.
+pub(crate) fn as_typed(path: PathBuf) -> PathBuf {
+    match relayed::get() {
+        Some(relayed) if path.is_absolute() => mirror::resolve(&relayed.root, &path),
+        _ => path,
+    }
 }

@@ -1,20 +1,26 @@
 //! `gleaner ui` and `gleaner report`.
 
+use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::time::Duration;
 
 use clap::Args;
+use gleaner_api::client::Client;
 use gleaner_api::documents::charts::Dashboard;
 use gleaner_home::private_file;
+use gleaner_service::blocking;
 use serde_json::json;
 use url::Url;
 
-use crate::args::{DefaultSweep, resolve_sweep};
-use crate::context::{Context, state_folder};
+use crate::args::{DefaultSweep, resolve_sweep, values};
+use crate::context::{Context, state_folder, write_file};
 use crate::exit::{CommandError, CommandResult, ExitStatus};
-use crate::terminal::{document, to_stderr};
+use crate::remote::relayed;
+use crate::terminal::{document, say, to_stderr};
+
+const SIGN_OF_LIFE_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub(crate) struct UiArgs {
@@ -23,9 +29,9 @@ pub(crate) struct UiArgs {
     /// Only print the address
     #[arg(long)]
     no_open: bool,
-    /// Listen on this loopback port, as for an ssh tunnel; by default any that is free
+    /// Listen on this loopback port; by default any that is free
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
-    port: Option<u16>,
+    pub(crate) port: Option<u16>,
 }
 
 #[derive(Args)]
@@ -33,8 +39,8 @@ pub(crate) struct ReportArgs {
     /// Its name or number; by default the latest
     sweep: Option<String>,
     /// Where to write it, or - for stdout; by default NAME-report.html
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[arg(short, long, value_name = "FILE", value_parser = values::path())]
+    pub(crate) output: Option<PathBuf>,
 }
 
 pub(super) async fn ui(UiArgs { sweep, no_open, port }: UiArgs, context: Context) -> CommandResult {
@@ -43,14 +49,19 @@ pub(super) async fn ui(UiArgs { sweep, no_open, port }: UiArgs, context: Context
         Some(name) => Some(format!("/sweeps/{}", client.sweep(&name).await?.number)),
         None => None,
     };
-    let dashboard = client.open_dashboard(port).await?;
+    let dashboard = client.open_dashboard(port.filter(|_| relayed::get().is_none())).await?;
     let mut url = Url::parse(&dashboard.url).map_err(CommandError::could_not_run)?;
-    // Paths in XML that is pasted into the page are relative to this folder.
-    if let Some(folder) = env::current_dir().ok().as_deref().and_then(Path::to_str) {
+    // Paths in XML that is pasted into the page are relative to this folder. The page cannot reach a client's files.
+    if let Some(folder) = env::current_dir().ok().filter(|_| relayed::get().is_none()).as_deref().and_then(Path::to_str)
+    {
         url.query_pairs_mut().append_pair("folder", folder);
     }
     url.set_fragment(first_view.as_deref());
     let dashboard = Dashboard { url: url.into(), ..dashboard };
+    if let Some(relayed) = relayed::get() {
+        blocking(|| relayed.show(dashboard)).await?;
+        return keep_service(&client).await;
+    }
     context.output.show(|| format!("{}\n", dashboard.url), || &dashboard)?;
     if !(no_open || context.output.is_json)
         && let Err(reason) = open_browser(&dashboard.url, &state_folder()?)
@@ -62,6 +73,31 @@ pub(super) async fn ui(UiArgs { sweep, no_open, port }: UiArgs, context: Context
         ));
     }
     Ok(ExitStatus::Done)
+}
+
+/// Keeps a service that is idle from ending while a client has a tunnel to it.
+async fn keep_service(client: &Client) -> CommandResult {
+    while client.is_running().await {
+        client.sweeps(0).await?;
+        tokio::time::sleep(SIGN_OF_LIFE_EVERY).await;
+    }
+    Err(CommandError::could_not_run(
+        "the service has stopped, and so has its dashboard; `gleaner ui` starts both again",
+    ))
+}
+
+/// What `ui` does on a client, once its tunnel is open.
+pub(crate) fn show_tunnel(dashboard: &Dashboard, args: &UiArgs, server: &str, context: Context) {
+    // The tunnel is of use even if its address cannot be printed.
+    context.output.show(|| format!("{}\n", dashboard.url), || dashboard).ok();
+    let opened = match state_folder() {
+        Ok(home) if !(args.no_open || context.output.is_json) => open_browser(&dashboard.url, &home),
+        _ => Ok(()),
+    };
+    if let Err(reason) = opened {
+        say(&format!("No browser was opened: {reason}."));
+    }
+    say(&format!("The tunnel to {server} stays open until Ctrl-C."));
 }
 
 /// Other users can read a command line, so the browser is given a private file that leads to the address.
@@ -95,7 +131,7 @@ pub(super) async fn report(ReportArgs { sweep, output: file }: ReportArgs, conte
     if file == Path::new("-") {
         return context.output.show(|| html.clone(), || document(json!({ "html": html })));
     }
-    fs::write(&file, html).map_err(|error| CommandError::cannot_write(&file, error))?;
+    write_file(&file, html)?;
     let name = file.display().to_string();
     context.output.show(|| format!("Wrote {name}\n"), || document(json!({ "file": name })))
 }

@@ -30,6 +30,7 @@ pub(crate) fn run(command: Command, context: Context) -> CommandResult {
         Command::Run(args) => block_on(sweeps::run::run(args, context)),
         Command::Submit(args) => block_on(sweeps::run::submit(args, context)),
         Command::Wait(args) => block_on(sweeps::run::wait(args, context)),
+        Command::Fetch(args) => block_on(sweeps::fetch::fetch(args, context)),
         Command::Status(args) => block_on(sweeps::status::status(args, context)),
         Command::Why(args) => block_on(sweeps::status::why(args, context)),
         Command::Logs(args) => block_on(sweeps::logs::logs(args, context)),

@@ -30,7 +30,7 @@ pub(crate) struct ServeArgs {
     allow_host: Vec<String>,
     /// Leave the terminal, and end when there is nothing to do
     #[arg(long, hide = true, conflicts_with = "listen")]
-    on_demand: bool,
+    pub(crate) on_demand: bool,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -67,6 +67,9 @@ pub(super) fn serve(args: ServeArgs, context: Context) -> CommandResult {
         let mut has_started = false;
         let on_ready = |address: Option<SocketAddr>| {
             has_started = true;
+            if let Err(error) = paths.record_program() {
+                tracing::warn!(%error, "cannot record which program the service is");
+            }
             let tcp = address.map(tracing::field::display);
             tracing::info!(version = env!("CARGO_PKG_VERSION"), pid, on_demand, tcp, "service started");
             if !on_demand {

@@ -1,11 +1,11 @@
 //! `--svg`: where a command's chart goes.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use gleaner_spec::Problem;
 
 use super::Output;
+use crate::context::write_file;
 use crate::exit::CommandError;
 
 pub(crate) enum ChartDestination {
@@ -38,7 +38,7 @@ impl ChartDestination {
             Self::Nowhere => Ok(None),
             Self::Stdout => Ok(Some(draw())),
             Self::File(file) => {
-                fs::write(&file, draw()).map_err(|error| CommandError::cannot_write(&file, error))?;
+                write_file(&file, draw())?;
                 Ok(None)
             }
         }

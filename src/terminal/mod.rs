@@ -19,6 +19,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::exit::{CommandError, CommandResult, ExitStatus};
+use crate::remote::relayed::for_user;
 
 /// Whether results are printed as text or as JSON.
 #[derive(Clone, Copy)]
@@ -79,7 +80,7 @@ pub(crate) fn say(line: &str) {
 
 /// Says whether anybody is still reading.
 pub(crate) fn to_stdout(text: &str) -> Result<bool, CommandError> {
-    write_to_reader(&mut io::stdout().lock(), text.as_bytes()).map_err(cannot_write)
+    write_to_reader(&mut io::stdout().lock(), for_user(text).as_bytes()).map_err(cannot_write)
 }
 
 /// Says whether anybody is still reading. A reader that has had enough, such as `head`, is no error.
@@ -97,7 +98,7 @@ fn cannot_write(error: impl Display) -> CommandError {
 
 /// A closed terminal or pipe is no reason to stop a sweep, so this ignores failure.
 pub(crate) fn to_stderr(text: &str) {
-    io::stderr().write_all(text.as_bytes()).ok();
+    io::stderr().write_all(for_user(text).as_bytes()).ok();
 }
 
 pub(crate) fn columns() -> usize {

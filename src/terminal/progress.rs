@@ -11,6 +11,8 @@ use jiff::tz::TimeZone;
 
 use super::{Output, say, to_stderr};
 
+use crate::context;
+
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(5);
 /// After this many causes, failures wait for the summary, and tasks that may hang are only counted.
 const FAILURES_ANNOUNCED: usize = 10;
@@ -47,7 +49,7 @@ impl Progress {
         Self {
             output,
             is_quiet,
-            zone: TimeZone::system(),
+            zone: context::zone(),
             bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
             began: Instant::now(),
             next_line: FIRST_LINE_AFTER,

@@ -5,6 +5,7 @@ pub mod cgroup;
 #[allow(dead_code, reason = "tests and benchmarks each use a part of it")]
 pub mod machine;
 pub mod projects;
+pub mod server;
 pub mod sharing;
 pub mod slurm;
 pub mod soak;
@@ -139,7 +140,8 @@ impl Lab {
             .env("GLEANER_AWAY_FOLDER", &self.folder)
             .env("LAB", &self.folder)
             .env("NO_PROXY", "127.0.0.1")
-            .env("TZ", "UTC");
+            .env("TZ", "UTC")
+            .env_remove("GLEANER_SERVER");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -5,7 +5,7 @@
 mod paths;
 
 use std::fs::{DirBuilder, File};
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -24,6 +24,22 @@ pub fn private_log(path: &Path) -> io::Result<File> {
 /// Makes a folder, and those above it, that only their user can enter. Those that exist stay as they are.
 pub fn private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The random name in this file, which is made on first use. It has 64 hexadecimal digits.
+pub fn lasting_name(path: &Path) -> io::Result<String> {
+    let mut file = private_file(path)?;
+    file.lock()?;
+    let mut name = String::new();
+    if file.read_to_string(&mut name)? == 0 {
+        name = secret().map_err(io::Error::other)?;
+        file.write_all(name.as_bytes())?;
+        file.sync_all()?;
+    }
+    match blake3::Hash::from_hex(name.trim()) {
+        Ok(name) => Ok(name.to_string()),
+        Err(_) => Err(io::Error::other(format!("{} is damaged; remove it", path.display()))),
+    }
 }
 
 /// This machine's host name.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use rustix::process::geteuid;
@@ -77,6 +77,23 @@ impl StatePaths {
         }
         // A service that has only just taken the lock may not have written the file yet.
         Ok(serde_json::from_reader(io::BufReader::new(&lock)).ok())
+    }
+
+    /// A link to the program that last ran as the service. Clients use it for as long as it has sweeps to finish.
+    pub fn program_link(&self) -> PathBuf {
+        self.home.join("service.program")
+    }
+
+    /// Has [`Self::program_link`] lead to this program. Hold the service's lock.
+    pub fn record_program(&self) -> io::Result<()> {
+        let (link, program) = (self.program_link(), std::env::current_exe()?);
+        if link.read_link().is_ok_and(|recorded| recorded == program) {
+            return Ok(());
+        }
+        if link.is_symlink() {
+            fs::remove_file(&link)?;
+        }
+        symlink(program, link)
     }
 
     pub fn token_file(&self) -> PathBuf {

@@ -15,6 +15,7 @@ mod ids;
 mod instruction;
 mod load;
 mod matching;
+pub mod mirror;
 mod numbering;
 mod plan;
 mod provenance;

@@ -25,10 +25,13 @@ mod submit;
 mod sweeps;
 mod workers;
 
+pub use data::flush::flush;
+pub use data::footprint::Footprint;
+pub use data::project::clashes::CLASHES_FOLDER;
 pub use error::{ServiceError, Unstored};
 use gleaner_model::Moment;
 pub use handle::{Service, ServiceMode};
-pub use provenance::RerunPolicy;
+pub use provenance::{RerunPolicy, some_of};
 pub use queries::hosts::drains::Drains;
 pub use queries::logs::{LogQuery, Stream};
 pub use queries::preview::{

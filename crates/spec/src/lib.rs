@@ -36,7 +36,7 @@ pub use environment::{EnvironmentKind, Recipe, RecipeFile};
 pub use history::{FORMULA_MARKS, load_recordings, load_trace, swf};
 pub use hosts::{sources, ssh_word};
 pub use problem::{Decision, Position, Problem, Problems};
-pub use source::{CommandLine, ImportedHosts, SourcePart, SweepSource};
+pub use source::{ClientLookups, CommandLine, ImportedHosts, SourcePart, Survey, SweepSource};
 pub use sweep::{Sweep, TaskOverride, TaskSetting};
 pub use tasks::{Program, command_line_of};
 pub use text::{decode_lossy as decode_text, decode_xml, read_lossy as read_text};

@@ -89,7 +89,7 @@ impl Problem {
     }
 
     /// Gives the problem a position, unless it has one.
-    pub(crate) fn at(self, position: &Position) -> Self {
+    pub fn at(self, position: &Position) -> Self {
         Self { position: self.position.or_else(|| Some(position.clone())), ..self }
     }
 

@@ -52,28 +52,31 @@ pub struct Sweep {
 impl Sweep {
     /// Checks every task. Fails if that finds an error, or if `problems` holds one already.
     pub(crate) fn check(
-        mut description: Description,
+        description: Description,
         lookups: &mut RecordedLookups,
         mut problems: Problems,
     ) -> Result<Self, Problems> {
-        let (workload, flow) = expansion::expand(&mut description, lookups, &mut problems);
-        if !problems.errors.is_empty() {
-            return Err(problems);
-        }
+        let sweep = Self::expand(description, lookups, &mut problems);
+        if problems.errors.is_empty() { Ok(Self { notes: problems, ..sweep }) } else { Err(problems) }
+    }
+
+    /// Fills in every task. If that leaves errors among the `problems`, the sweep can only say which files it names.
+    pub(crate) fn expand(mut description: Description, lookups: &mut RecordedLookups, problems: &mut Problems) -> Self {
+        let (workload, flow) = expansion::expand(&mut description, lookups, problems);
         let Description { hosts, placements, tasks, .. } = description;
         let workload = Arc::new(workload);
-        Ok(Self {
+        Self {
             hosts,
             declared: workload.clone(),
             overrides: Arc::default(),
             workload,
-            notes: problems,
+            notes: Problems::default(),
             tasks: tasks.into(),
             placements: placements.into(),
             flow,
             named_files: lookups.named_files_mut().cloned().unwrap_or_default().into(),
             paths_read: Arc::new(lookups.paths_read().map(normalize).collect()),
-        })
+        }
     }
 
     /// The same sweep with the ids of that numbering, which [`fits`](Numbering::fits) it. A sweep that has just been

@@ -63,6 +63,15 @@ impl Store {
         })
     }
 
+    /// How the store in `home` stands to this program, or `None` if there is none. This migrates nothing.
+    pub fn vintage(home: &Path) -> Result<Option<migrations::StoreVintage>, StoreError> {
+        let path = Self::file_in(home);
+        if !path.exists() {
+            return Ok(None);
+        }
+        migrations::vintage(&connect(&path)?).map(Some).map_err(|error| StoreError::from_sqlite(&path, error))
+    }
+
     pub fn file_in(home: &Path) -> PathBuf {
         home.join("gleaner.db")
     }

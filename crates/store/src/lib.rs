@@ -35,6 +35,7 @@ pub use grants::GrantRow;
 pub use history::Imported;
 pub use hosts::{HostKey, KnownHost};
 pub use intermediates::Fingerprint;
+pub use migrations::StoreVintage;
 pub use outputs::{FileStamp, FolderMark, OutputFile, PublishStage};
 pub use results::{CarryOverTarget, CurrentResult, Digest, NewResult, StdoutLog};
 pub use runs::{PastResult, ResultVersion, RunRecord};

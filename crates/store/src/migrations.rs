@@ -1,5 +1,6 @@
 //! The store's formats, and the way from each to the next.
 
+use std::cmp::Ordering;
 use std::path::Path;
 
 use rusqlite::{Connection, TransactionBehavior};
@@ -9,13 +10,14 @@ use crate::StoreError;
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n` migrations. One that has been released never changes.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
     include_str!("sweeps.sql"),
     include_str!("provenance.sql"),
     concat!(include_str!("end_reasons.sql"), include_str!("numberings.sql")),
     include_str!("outages.sql"),
     concat!(include_str!("run_outcomes.sql"), include_str!("steps.sql")),
+    include_str!("removals.sql"),
 ];
 
 /// The migrations that the database at `path` lacks. Another program's database, or a newer gleaner's, is refused.
@@ -29,6 +31,24 @@ pub(crate) fn pending(db: &Connection, path: &Path) -> Result<&'static [&'static
     }
     let pending = usize::try_from(format).ok().and_then(|done| MIGRATIONS.get(done..));
     pending.ok_or_else(|| StoreError::Newer(path.into(), format))
+}
+
+/// How a store stands to this program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StoreVintage {
+    /// The store's format, compared with the one that this program writes.
+    pub format: Ordering,
+    pub has_live_sweeps: bool,
+}
+
+/// Looks at the database without changing it.
+pub(crate) fn vintage(db: &Connection) -> rusqlite::Result<StoreVintage> {
+    let format: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let age = format.cmp(&(MIGRATIONS.len() as i64));
+    // Sweeps came with format 2, and a newer format may keep them otherwise.
+    let has_live_sweeps =
+        format >= 2 && age.is_le() && db.prepare("SELECT 1 FROM sweeps WHERE NOT is_over")?.exists([])?;
+    Ok(StoreVintage { format: age, has_live_sweeps })
 }
 
 /// Runs the pending migrations in one transaction.

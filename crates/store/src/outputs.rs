@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use gleaner_model::SweepId;
+use gleaner_model::{SweepId, mirror};
 use gleaner_protocol::nanoseconds;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
@@ -192,9 +192,30 @@ impl OutputTables<'_> {
         })
     }
 
+    /// The outputs in mirrors that results have removed, as far as their paths begin with this text.
+    pub fn removals_with_prefix(&self, start: &str) -> Result<Vec<String>, StoreError> {
+        let query = "SELECT path FROM removals WHERE path >= ?1 AND path < ?1 || char(1114111)";
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_map([start], |row| row.get(0))?.collect())
+    }
+
+    pub fn was_removed(&self, path: &str) -> Result<bool, StoreError> {
+        self.store.on_writer(|db| db.prepare_cached("SELECT 1 FROM removals WHERE path = ?")?.exists([path]))
+    }
+
+    /// Comes when a mirror's client has heard of these removals.
+    pub fn forget_removals(&self, paths: &[String]) -> Result<(), StoreError> {
+        self.store.write(|db| {
+            let mut delete = db.prepare_cached("DELETE FROM removals WHERE path = ?")?;
+            paths.iter().try_for_each(|path| delete.execute([path]).map(drop))
+        })
+    }
+
     /// Drops the records of files that have been removed.
     pub fn forget(&self, paths: &[&str]) -> Result<(), StoreError> {
         self.store.write(|db| {
+            for path in paths.iter().filter(|path| mirror::root_of(path.as_ref()).is_some()) {
+                db.prepare_cached("INSERT OR IGNORE INTO removals VALUES (?)")?.execute([path])?;
+            }
             let mut delete = db.prepare_cached("DELETE FROM written WHERE path = ?")?;
             paths.iter().try_for_each(|path| delete.execute([path]).map(drop))
         })

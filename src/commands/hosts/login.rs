@@ -23,12 +23,15 @@ pub(crate) struct LoginArgs {
     /// A host that has been used, or an ssh server or alias. If only a gateway asks, name that
     #[arg(value_name = "HOST")]
     name: String,
-    /// An ssh config file, as with ssh -F
-    #[arg(long, value_name = "FILE")]
+    #[arg(from_global)]
     ssh_config: Option<String>,
 }
 
 impl LoginArgs {
+    pub(crate) fn flags(&self) -> CommandLine {
+        CommandLine { hosts: vec![self.name.clone()], ssh_config: self.ssh_config.clone(), ..CommandLine::default() }
+    }
+
     /// How the host of that name was reached, or else how `--hosts` would reach it.
     fn server(&self, store: &Store) -> Result<Ssh, CommandError> {
         let known = store.hosts().known()?.into_iter().map(|known| known.host);
@@ -36,10 +39,9 @@ impl LoginArgs {
         let access = match named.find(|host| matches!(host.access, Access::Ssh(_))) {
             Some(host) => Some(host.access),
             None => {
-                let hosts = vec![self.name.clone()];
                 let ssh_config =
                     self.ssh_config.clone().or_else(|| gleaner_transport::config_of_login(&self.name, store.home()));
-                let flags = CommandLine { hosts, ssh_config, ..CommandLine::default() };
+                let flags = CommandLine { ssh_config, ..self.flags() };
                 load_sweep(&[], flags)?.hosts.first().map(|host| host.access.clone())
             }
         };

@@ -1,6 +1,6 @@
 //! `gleaner host add`, `remove`, `drain` and `enable`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -10,6 +10,7 @@ use gleaner_report::{printable, sweeps};
 use gleaner_spec::CommandLine;
 
 use crate::args::origin;
+use crate::args::values::as_typed;
 use crate::context::Context;
 use crate::exit::CommandResult;
 use crate::terminal::Output;
@@ -25,8 +26,7 @@ pub(crate) struct AddHostsArgs {
     hosts: Vec<String>,
     #[arg(long = "hosts", value_name = "A,B", value_delimiter = ',', hide = true)]
     more: Vec<String>,
-    /// An ssh config file, as with ssh -F
-    #[arg(long, value_name = "FILE")]
+    #[arg(from_global)]
     ssh_config: Option<String>,
     /// Shell text that prepares the environment on each
     #[arg(long, value_name = "TEXT")]
@@ -36,17 +36,24 @@ pub(crate) struct AddHostsArgs {
     sweep: Option<String>,
 }
 
+impl AddHostsArgs {
+    pub(crate) fn files_and_flags(&self) -> (Vec<PathBuf>, CommandLine) {
+        let is_file = |word: &String| word.to_lowercase().ends_with(".xml") || as_typed(word.into()).is_file();
+        let (files, mut hosts): (Vec<_>, Vec<_>) = self.hosts.iter().cloned().partition(is_file);
+        hosts.extend(self.more.iter().cloned());
+        let ssh_config = self.ssh_config.clone().filter(|_| !hosts.is_empty());
+        let flags = CommandLine { hosts, ssh_config, setup: self.setup.clone(), ..CommandLine::default() };
+        (files.into_iter().map(|file| as_typed(file.into())).collect(), flags)
+    }
+}
+
 pub(crate) async fn add(args: AddHostsArgs, context: Context) -> CommandResult {
-    let AddHostsArgs { hosts: words, more, ssh_config, setup, sweep } = args;
-    let is_file = |word: &String| word.to_lowercase().ends_with(".xml") || Path::new(word).is_file();
-    let (files, mut hosts): (Vec<_>, Vec<_>) = words.into_iter().partition(is_file);
-    hosts.extend(more);
-    let files = Vec::from_iter(files.into_iter().map(PathBuf::from));
-    let hosts = origin(&files, CommandLine { hosts, ssh_config, setup, ..CommandLine::default() })?;
+    let (files, flags) = args.files_and_flags();
+    let hosts = origin(&files, flags)?;
 
     let client = context.client()?;
     let began = Instant::now();
-    let mut list = client.add_hosts(&HostsToAdd { hosts, sweep }).await?;
+    let mut list = client.add_hosts(&HostsToAdd { hosts, sweep: args.sweep }).await?;
     while list.hosts.iter().any(|host| host.state == HostState::Connecting) && began.elapsed() < TIME_TO_CONNECT {
         tokio::time::sleep(POLL_INTERVAL).await;
         list = client.hosts().await?;

@@ -6,9 +6,8 @@ use gleaner_api::documents::Reserve;
 use gleaner_report::sharing;
 use gleaner_service::now;
 use gleaner_spec::deadline;
-use jiff::tz::TimeZone;
 
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::exit::CommandResult;
 use crate::terminal::Output;
 
@@ -33,7 +32,7 @@ pub(crate) struct ReserveArgs {
 pub(crate) async fn reserve(args: ReserveArgs, context: Context) -> CommandResult {
     let ReserveArgs { names, from, until, sweep, account } = args;
     // The service may be in another time zone, so it gets Unix seconds.
-    let (from, until) = deadline::period(from.as_deref(), &until, now(), &TimeZone::system())?;
+    let (from, until) = deadline::period(from.as_deref(), &until, now(), &context::zone())?;
     let request = Reserve { from: Some(format!("{:.3}", from.0)), until: format!("{:.3}", until.0), sweep, account };
     let client = context.client()?;
     for name in &names {
@@ -52,6 +51,6 @@ pub(crate) async fn release(names: &[String], context: Context) -> CommandResult
 
 async fn show_reservations(client: &Client, output: Output) -> CommandResult {
     let queue = client.queue().await?;
-    let text = || sharing::reservations(&queue, &TimeZone::system()).unwrap_or("No host is reserved.\n".into());
+    let text = || sharing::reservations(&queue, &context::zone()).unwrap_or("No host is reserved.\n".into());
     output.show(text, || &queue)
 }

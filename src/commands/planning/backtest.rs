@@ -9,11 +9,10 @@ use gleaner_report::{self as report, Clock};
 use gleaner_scheduler::forecast::backtest::{self, BacktestOptions};
 use gleaner_service::now;
 use gleaner_spec::{self as spec, Problem};
-use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::args::values;
-use crate::context::{Context, open_store};
+use crate::context::{self, Context, open_store};
 use crate::exit::{CommandError, CommandResult};
 use crate::terminal::{self, ChartDestination};
 
@@ -25,8 +24,8 @@ const MOST_NAMES_SUGGESTED: usize = 10;
 #[derive(Args)]
 pub(crate) struct BacktestArgs {
     /// CSV files with `time` and `busy`, folders of them, or hosts used so far [default: all of those hosts]
-    #[arg(value_name = "SOURCE")]
-    sources: Vec<PathBuf>,
+    #[arg(value_name = "SOURCE", value_parser = values::path())]
+    pub(crate) sources: Vec<PathBuf>,
     /// Tasks' times on an idle host [default: three that suit the history's length]
     #[arg(long, value_name = "TIME,TIME", value_delimiter = ',', value_parser = length)]
     work: Vec<Seconds>,
@@ -34,8 +33,8 @@ pub(crate) struct BacktestArgs {
     #[arg(long, value_name = "TIME", value_parser = length)]
     history: Option<Seconds>,
     /// Also write the calibration chart to this file
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    pub(crate) svg: Option<PathBuf>,
     /// For the choice of moments and pools, and for the forecasts
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -48,7 +47,7 @@ fn length(text: &str) -> Result<Seconds, String> {
 
 pub(crate) fn backtest(args: &BacktestArgs, context: Context) -> CommandResult {
     let chart = ChartDestination::of(args.svg.clone(), context.output)?;
-    let clock = Clock { now: now(), zone: TimeZone::system() };
+    let clock = Clock { now: now(), zone: context::zone() };
     let first_forecasts = if args.sources.is_empty() { open_store()?.costs().first_forecasts()? } else { Vec::new() };
     let (names, histories): (Vec<String>, Vec<History>) = read_histories(&args.sources)?.into_iter().unzip();
     let settings = BacktestOptions {
@@ -117,7 +116,7 @@ fn read_histories(sources: &[PathBuf]) -> Result<Vec<(String, History)>, Command
     files.dedup();
     let mut found = Vec::new();
     for file in files {
-        match spec::load_trace(&file, &TimeZone::system()) {
+        match spec::load_trace(&file, &context::zone()) {
             Ok(history) => found.push((file.display().to_string(), history)),
             Err(all) => problems.extend(all.errors.iter().cloned()),
         }
@@ -132,7 +131,7 @@ fn read_histories(sources: &[PathBuf]) -> Result<Vec<(String, History)>, Command
     if problems.is_empty() { Ok(found) } else { Err(CommandError::bad_input(problems)) }
 }
 
-fn traces_in(path: &Path) -> Result<Vec<PathBuf>, Problem> {
+pub(crate) fn traces_in(path: &Path) -> Result<Vec<PathBuf>, Problem> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }

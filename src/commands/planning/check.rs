@@ -16,7 +16,7 @@ pub(crate) struct CheckArgs {
     #[arg(long)]
     dot: bool,
     #[command(flatten)]
-    sweep: SweepArgs,
+    pub(crate) sweep: SweepArgs,
 }
 
 pub(crate) fn check(args: &CheckArgs, context: Context) -> CommandResult {

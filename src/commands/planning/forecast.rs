@@ -1,7 +1,6 @@
 //! `gleaner forecast` and `gleaner plan`. Those of files are made here, and those of a live sweep by the service. So is
 //! the forecast of files while some sweep is live, as only the service knows what that leaves of the hosts.
 
-use std::env;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -16,9 +15,9 @@ use gleaner_store::{Store, SweepRecord};
 use serde_json::{Value, json};
 
 use super::preview;
-use crate::args::values::{chance, pilot_size};
+use crate::args::values::{self, chance, pilot_size};
 use crate::args::{PlanningArgs, PredictionArgs, ReuseArgs};
-use crate::context::{Context, existing_store};
+use crate::context::{Context, existing_store, typed_words, zone_name};
 use crate::exit::{CommandError, CommandResult};
 use crate::terminal::{self, ChartDestination, Output, columns, print_result};
 
@@ -36,21 +35,21 @@ pub(crate) struct ForecastArgs {
     #[command(flatten)]
     reuse: ReuseArgs,
     #[command(flatten)]
-    prediction: PredictionArgs,
+    pub(crate) prediction: PredictionArgs,
 }
 
 #[derive(Args)]
 pub(crate) struct PlanArgs {
     /// Also write the Gantt chart to this file; with no name, print it instead of the text
-    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
-    svg: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", value_parser = values::path())]
+    pub(crate) svg: Option<PathBuf>,
     /// First run this many tasks, spread over the parameters, and plan the rest from what they took
     #[arg(long, value_name = "N", value_parser = pilot_size())]
     pilot: Option<u32>,
     #[command(flatten)]
     reuse: ReuseArgs,
     #[command(flatten)]
-    prediction: PredictionArgs,
+    pub(crate) prediction: PredictionArgs,
 }
 
 /// A forecast for people and for programs.
@@ -132,7 +131,7 @@ impl ShownForecast {
     /// Adds this same command with `--pilot`, if a pilot run is all that the forecast lacks.
     fn offer_pilot(&mut self) {
         let Some(tasks) = self.document["pilot"].as_u64() else { return };
-        let mut words = Vec::from_iter(env::args_os().map(|word| word.to_string_lossy().into_owned()));
+        let mut words = typed_words();
         let Some(subcommand) = words.iter().skip(1).position(|word| word == "forecast") else { return };
         // At the end, the flag could be taken for an argument of the tasks' command.
         words.splice(subcommand + 2..subcommand + 2, ["--pilot".into(), tasks.to_string()]);
@@ -267,7 +266,7 @@ fn options(form: Form, confidence: Option<Probability>) -> PredictionOptions<'st
             Form::Svg => "svg",
         },
         columns: columns(),
-        zone: env::var("TZ").ok(),
+        zone: zone_name(),
         deadline: None,
         confidence: confidence.map(Probability::value),
     }

@@ -9,12 +9,11 @@ use gleaner_model::{Moment, TaskId};
 use gleaner_report::{Clock, count};
 use gleaner_service::{self as service, Drains, RerunPolicy, ServiceError, SweepPreview, needs_visit, own_environment};
 use gleaner_spec::{Problem, Sweep, deadline};
-use jiff::tz::TimeZone;
 
 use crate::args::values::about_flag;
 use crate::args::{PlanningArgs, PredictionArgs, ReuseArgs};
 use crate::commands::sweeps::run::{exit_status, run_to_end};
-use crate::context::{Context, existing_store, open_store};
+use crate::context::{self, Context, existing_store, open_store};
 use crate::exit::{CommandError, ExitStatus};
 use crate::terminal::{self, Output};
 
@@ -25,7 +24,7 @@ pub(super) async fn of_arguments(
     reuse: ReuseArgs,
     context: Context,
 ) -> Result<(SweepPreview, Clock), CommandError> {
-    let at = args.at.as_deref().map(|text| deadline::taken_as_now(text, service::now(), &TimeZone::system()));
+    let at = args.at.as_deref().map(|text| deadline::taken_as_now(text, service::now(), &context::zone()));
     let at = at.transpose().map_err(about_flag("--at"))?;
     // A slip in the deadline is reported before any host is measured.
     args.planning.strategy(at.unwrap_or_else(service::now))?;
@@ -111,7 +110,7 @@ async fn measure_hosts(
         terminal::warn(warnings.iter());
         probes = results;
     }
-    let clock = Clock { now: at.unwrap_or_else(service::now), zone: TimeZone::system() };
+    let clock = Clock { now: at.unwrap_or_else(service::now), zone: context::zone() };
     let strategy = planning.strategy(clock.now)?;
     let preview = SweepPreview::of(sweep, tasks_left, strategy, &probes, existing_store()?.as_ref(), clock.now)?;
     Ok((preview, clock))

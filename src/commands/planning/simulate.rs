@@ -69,16 +69,16 @@ pub(crate) struct SimulateArgs {
     #[arg(long, value_name = "SHARE", value_parser = values::chance)]
     forecast_at: Option<Probability>,
     /// Also write the chart to this file; with no name, print it instead of the text
-    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
-    svg: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", value_parser = values::path())]
+    pub(crate) svg: Option<PathBuf>,
     /// In place of a sweep, replay a batch system's log in the Standard Workload Format
-    #[arg(long, value_name = "FILE", conflicts_with_all = NOT_FOR_LOGS)]
-    swf: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = values::path(), conflicts_with_all = NOT_FOR_LOGS)]
+    pub(crate) swf: Option<PathBuf>,
     /// The queue that the log goes through; auto by default
     #[arg(long, value_name = "NAME", value_parser = values::queues(), requires = "swf", conflicts_with_all = NOT_FOR_LOGS)]
     queue: Option<Discipline>,
     #[command(flatten)]
-    prediction: PredictionArgs,
+    pub(crate) prediction: PredictionArgs,
 }
 
 fn deviation(text: &str) -> Result<f64, &'static str> {

@@ -22,13 +22,14 @@ pub(crate) struct InitArgs {
     file: PathBuf,
     /// Take aliases from this file, in place of ~/.ssh/config
     #[arg(long, value_name = "FILE")]
-    ssh_config: Option<PathBuf>,
+    ssh_config: Option<String>,
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
 }
 
 pub(crate) fn init(InitArgs { file, ssh_config, force }: InitArgs, context: Context) -> CommandResult {
+    let ssh_config = ssh_config.map(PathBuf::from);
     let home = env::home_dir().unwrap_or_default();
     let usual_file = home.join(".ssh/config");
     let mut config = SshConfig::new(home);

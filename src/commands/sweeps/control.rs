@@ -3,11 +3,11 @@
 use clap::Args;
 use gleaner_api::documents::{Pause, Retry, Selection, SweepStatus};
 use gleaner_report::sweeps;
-use jiff::tz::TimeZone;
 
 use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, SelectionArgs, resolve_sweep};
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::exit::CommandResult;
+use crate::remote::relayed::MirroredSweep;
 use crate::terminal::{FollowStyle, Follower, Output, say};
 
 #[derive(Args)]
@@ -59,14 +59,17 @@ pub(crate) async fn retry(args: RetryArgs, context: Context) -> CommandResult {
     let RetryArgs { selection, changes, force, failures: FailureArgs { max_fails } } = args;
     let client = context.client()?;
     let (sweep, select) = selection.resolve(&client, DefaultSweep::Latest).await?;
+    if let Some(mirrored) = MirroredSweep::of(&sweep)? {
+        mirrored.send().await?;
+    }
     let request = Retry { select, environment: None, rerun_changed: changes.rerun_changed(), force, max_fails };
     let accepted = client.retry(&sweep, &request).await?;
     for note in &accepted.notes {
         say(note);
     }
-    context.output.show(|| sweeps::headline(&accepted.sweep, &TimeZone::system()), || &accepted)
+    context.output.show(|| sweeps::headline(&accepted.sweep, &context::zone()), || &accepted)
 }
 
 fn show_headline(status: &SweepStatus, output: Output) -> CommandResult {
-    output.show(|| sweeps::headline(status, &TimeZone::system()), || status)
+    output.show(|| sweeps::headline(status, &context::zone()), || status)
 }

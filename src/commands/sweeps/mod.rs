@@ -3,6 +3,7 @@
 pub(crate) mod clean;
 pub(crate) mod control;
 mod dry_run;
+pub(crate) mod fetch;
 pub(crate) mod logs;
 pub(crate) mod results;
 pub(crate) mod run;

@@ -8,7 +8,7 @@ use gleaner_spec::Problem;
 use serde::Serialize;
 
 use crate::args::{DefaultSweep, SelectionArgs};
-use crate::context::Context;
+use crate::context::{Context, working_folder};
 use crate::exit::{CommandResult, ExitStatus};
 use crate::terminal;
 
@@ -75,7 +75,7 @@ pub(crate) async fn results(args: ResultsArgs, context: Context) -> CommandResul
     // The caption and the warnings come after the table, which would scroll them away, and on standard error, where
     // they spoil no CSV. A table that nobody reads needs no caption.
     if terminal::to_stdout(&shown)? {
-        terminal::say(&sheet.caption(&std::env::current_dir().unwrap_or_default()));
+        terminal::say(&sheet.caption(&working_folder().unwrap_or_default()));
     }
     terminal::warn(&warnings);
     Ok(ExitStatus::Done)

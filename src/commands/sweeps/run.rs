@@ -8,18 +8,21 @@ use gleaner_api::documents::{
     Accepted, Counts, Selection, Submission, Summary, SweepState, SweepStatus, TaskState, count,
 };
 use gleaner_model::Seconds;
+use gleaner_remote::{FetchMode, Fetched};
 use gleaner_report as report;
 use gleaner_spec::Problem;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::dry_run::dry_run;
+use super::fetch::submitted_elsewhere;
 use super::sharing::SharingArgs;
 use crate::args::values::{self, pilot_size};
 use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, PlanningArgs, RerunArgs, SweepArgs, resolve_sweep};
 use crate::commands::planning::forecast;
 use crate::context::Context;
 use crate::exit::{CommandError, CommandResult, ExitStatus};
+use crate::remote::relayed::{self, MirroredSweep, check_fetched};
 use crate::terminal::{self, FollowStyle, Follower, Output, say, to_stderr};
 
 #[derive(Args)]
@@ -34,7 +37,7 @@ pub(crate) struct RunArgs {
     #[arg(long, conflicts_with = "detach")]
     tag: bool,
     #[command(flatten)]
-    submit: SubmitArgs,
+    pub(crate) submit: SubmitArgs,
 }
 
 #[derive(Args)]
@@ -53,14 +56,14 @@ pub(crate) struct SubmitArgs {
     dry_run: bool,
     /// Show no progress and no summary, but only what goes wrong
     #[arg(long, short)]
-    quiet: bool,
+    pub(crate) quiet: bool,
     #[command(flatten)]
-    rerun: RerunArgs,
+    pub(crate) rerun: RerunArgs,
     #[command(flatten)]
     changes: ChangeArgs,
     /// Let outputs replace the files that are in their way now, even if gleaner did not write them
     #[arg(long)]
-    force: bool,
+    pub(crate) force: bool,
     /// Run only this many tasks, spread over the parameters, and forecast the rest from what they took
     #[arg(long, value_name = "N", value_parser = pilot_size())]
     pilot: Option<u32>,
@@ -71,7 +74,7 @@ pub(crate) struct SubmitArgs {
     #[command(flatten)]
     planning: PlanningArgs,
     #[command(flatten)]
-    sweep: SweepArgs,
+    pub(crate) sweep: SweepArgs,
 }
 
 #[derive(Args)]
@@ -83,7 +86,7 @@ pub(crate) struct WaitArgs {
     timeout: Option<Seconds>,
     /// Show no progress and no summary, but only what goes wrong
     #[arg(long, short)]
-    quiet: bool,
+    pub(crate) quiet: bool,
 }
 
 impl SubmitArgs {
@@ -155,7 +158,12 @@ pub(crate) async fn wait(WaitArgs { sweep, timeout, quiet }: WaitArgs, context: 
         Follower::new(&client, context.output, FollowStyle { is_quiet: quiet, ..FollowStyle::default() });
     let sweep = resolve_sweep(&client, sweep, DefaultSweep::Latest).await?;
     let timeout = timeout.unwrap_or(Seconds(f64::MAX));
-    let followed = tokio::time::timeout(timeout.duration(), follower.wait(&sweep)).await;
+    let mirrored = MirroredSweep::of(&sweep)?;
+    if mirrored.is_none() && relayed::get().is_some() {
+        terminal::warn([&submitted_elsewhere(&client.sweep(&sweep).await?)]);
+    }
+    let following = tokio::time::timeout(timeout.duration(), follower.wait(&sweep));
+    let followed = MirroredSweep::fetch_while(mirrored.as_ref(), following).await;
     // This clears the bar.
     drop(follower);
     followed.map_err(|_| {
@@ -163,7 +171,13 @@ pub(crate) async fn wait(WaitArgs { sweep, timeout, quiet }: WaitArgs, context: 
             "the sweep is not over after {timeout}; it goes on, and `gleaner wait {sweep}` waits again"
         ))
     })??;
-    let summary = show_summary(&client, &sweep, quiet).await?;
+    let fetched = match mirrored {
+        Some(mirrored) => mirrored.fetch(FetchMode::AfterWaiting).await?,
+        None => Fetched::default(),
+    };
+    let summary = client.summary(&sweep).await?;
+    show_summary(&summary, quiet)?;
+    check_fetched(&fetched, &summary.name)?;
     context.output.show(String::new, || &summary)?;
     // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
     Ok(match exit_status(&summary) {
@@ -223,13 +237,21 @@ async fn submit_and_follow(
         client.cancel(&sweep, &Selection::default()).await?;
         std::future::pending().await
     };
-    tokio::select! { followed = follower.relay(&sweep) => followed, failed = cancel_on_interrupt => failed }?;
+    let mirrored = MirroredSweep::of(&sweep)?;
+    let following = MirroredSweep::fetch_while(mirrored.as_ref(), follower.relay(&sweep));
+    tokio::select! { followed = following => followed, failed = cancel_on_interrupt => failed }?;
     // A reused result can turn out to need running again, so it is printed only now.
     if !interrupt.is_cancelled() || style.keeps_order {
         follower.relay_rest(&sweep).await?;
     }
     let (printed_twice, written) = follower.finish();
-    let mut summary = show_summary(client, &sweep, style.is_quiet).await?;
+    let mut summary = client.summary(&sweep).await?;
+    let fetched = match mirrored {
+        Some(mirrored) => fetch_and_check(client, &mirrored, submission, &mut summary).await?,
+        None => Fetched::default(),
+    };
+    show_summary(&summary, style.is_quiet)?;
+    check_fetched(&fetched, &summary.name)?;
     if let Some(task) = printed_twice.filter(|_| summary.changes.is_none()) {
         let changes =
             format!("{task} ran again, so what it printed first is out of date; run again to print only what is valid");
@@ -248,6 +270,44 @@ async fn submit_and_follow(
     Ok(EndedRun { summary, postponed })
 }
 
+/// Brings the outputs to the client. The service's last look at the results saw only the mirror, so they are judged again
+/// if the user has changed a file meanwhile.
+async fn fetch_and_check(
+    client: &Client,
+    mirrored: &MirroredSweep,
+    submission: &Submission,
+    summary: &mut Summary,
+) -> Result<Fetched, CommandError> {
+    let fetched = mirrored.fetch(FetchMode::AfterRunning).await?;
+    if exit_status(summary) != ExitStatus::Done || !fetched.in_the_way.is_empty() {
+        return Ok(fetched);
+    }
+    let judge_again = async {
+        if !mirrored.send_again().await? {
+            return Ok(Vec::new());
+        }
+        let as_it_stands = Submission { sweep: submission.sweep.clone(), ..Submission::default() };
+        Ok::<_, CommandError>(client.dry_run(&as_it_stands).await?.tasks)
+    };
+    match judge_again.await {
+        Ok(mut tasks) => {
+            tasks.retain(|task| task.outdated);
+            summary.changes = tasks.first().map(|task| task.why.clone());
+            summary.outdated = tasks.into_iter().map(|task| task.id).collect();
+        }
+        // An input has gone, or the sweep's files are being edited.
+        Err(error) if error.status == ExitStatus::BadInput => {
+            summary.changes = error.problems.into_iter().next().map(|problem| problem.message);
+            let done = client
+                .tasks(&summary.number.to_string(), &Selection::default(), &[TaskState::Done, TaskState::Reused])
+                .await?;
+            summary.outdated = done.tasks.into_iter().map(|task| task.id).collect();
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(fetched)
+}
+
 async fn submit_and_warn(client: &Client, submission: &Submission) -> Result<Accepted, CommandError> {
     let accepted = client.submit(submission).await?;
     terminal::warn(&Vec::from_iter(accepted.warnings.iter().map(Problem::from)));
@@ -256,8 +316,7 @@ async fn submit_and_warn(client: &Client, submission: &Submission) -> Result<Acc
 
 /// Prints how the sweep went on standard error. One that never got as far as a task is an error instead. If it
 /// `is_quiet`, nothing is printed of a sweep that went well.
-async fn show_summary(client: &Client, sweep: &str, is_quiet: bool) -> Result<Summary, CommandError> {
-    let summary = client.summary(sweep).await?;
+fn show_summary(summary: &Summary, is_quiet: bool) -> Result<(), CommandError> {
     if let Some(reason) = &summary.reason {
         if summary.bad_input {
             return Err(Problem::new(reason).into());
@@ -266,10 +325,10 @@ async fn show_summary(client: &Client, sweep: &str, is_quiet: bool) -> Result<Su
             return Err(CommandError::could_not_run(reason));
         }
     }
-    if !is_quiet || exit_status(&summary) != ExitStatus::Done || !summary.undeclared.is_empty() {
-        to_stderr(&report::run::text(&summary));
+    if !is_quiet || exit_status(summary) != ExitStatus::Done || !summary.undeclared.is_empty() {
+        to_stderr(&report::run::text(summary));
     }
-    Ok(summary)
+    Ok(())
 }
 
 pub(crate) fn exit_status(summary: &Summary) -> ExitStatus {

@@ -1,7 +1,5 @@
 //! `gleaner set`.
 
-use std::env;
-
 use clap::Args;
 use gleaner_api::documents::{Selection, SettingsChange, SharingChange};
 use gleaner_report::{printable, sharing};
@@ -9,7 +7,7 @@ use gleaner_spec::Problem;
 
 use super::sharing::SharingArgs;
 use crate::args::{DefaultSweep, FailureArgs, SelectionArgs};
-use crate::context::Context;
+use crate::context::{Context, zone_name};
 use crate::exit::CommandResult;
 use crate::terminal;
 
@@ -67,8 +65,7 @@ pub(crate) async fn set(args: SetArgs, context: Context) -> CommandResult {
     let mut lines = Vec::new();
     let mut status = None;
     if settings != SettingsChange::default() {
-        let accepted =
-            client.change_settings(&sweep, &SettingsChange { zone: env::var("TZ").ok(), ..settings }).await?;
+        let accepted = client.change_settings(&sweep, &SettingsChange { zone: zone_name(), ..settings }).await?;
         terminal::warn(&Vec::from_iter(accepted.warnings.iter().map(Problem::from)));
         lines = accepted.notes;
         status = Some(accepted.sweep);

@@ -4,9 +4,8 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gleaner_api::documents::{AccountChange, SharingChange, Urgent};
 use gleaner_report::sharing;
-use jiff::tz::TimeZone;
 
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::exit::CommandResult;
 
 const HEADING: &str = "Among other sweeps";
@@ -76,7 +75,7 @@ impl SharingArgs {
 
 pub(crate) async fn queue(context: Context) -> CommandResult {
     let queue = context.client()?.queue().await?;
-    context.output.show(|| sharing::queue(&queue, &TimeZone::system()), || &queue)
+    context.output.show(|| sharing::queue(&queue, &context::zone()), || &queue)
 }
 
 pub(crate) async fn account(

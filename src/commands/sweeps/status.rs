@@ -6,12 +6,11 @@ use gleaner_api::client::Client;
 use gleaner_api::documents::{Selection, TaskState};
 use gleaner_model::Seconds;
 use gleaner_report::{printable, sweeps};
-use jiff::tz::TimeZone;
 
 use super::watch::watch;
 use crate::args::values::positive_duration;
 use crate::args::{DefaultSweep, SelectionArgs};
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::exit::{CommandError, CommandResult};
 use crate::terminal::{Output, print_result};
 
@@ -80,7 +79,7 @@ pub(crate) async fn status(args: StatusArgs, context: Context) -> CommandResult 
 
 impl StatusView {
     pub(super) async fn render(&self, client: &Client, output: Output) -> Result<String, CommandError> {
-        let zone = TimeZone::system();
+        let zone = context::zone();
         match self {
             Self::Sweeps { over } => {
                 let list = client.sweeps(*over).await?;

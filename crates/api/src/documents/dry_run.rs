@@ -43,4 +43,6 @@ pub struct PlannedTask {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub why: String,
+    /// It has had a result, which no longer counts.
+    pub outdated: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_spec::CommandLine;
+use gleaner_spec::{ClientLookups, CommandLine};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -25,6 +25,9 @@ pub struct Origin {
     pub texts: BTreeMap<String, String>,
     /// For `${NAME}`, ssh, and tasks on the service's machine. By default, the service's own.
     pub environment: Option<BTreeMap<String, String>>,
+    /// What a command with `--server` has looked up on its own machine. `folder` is then in that machine's mirror.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientLookups>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -52,7 +52,7 @@ try_agent() {
 
 # Takes $2 bytes as the agent with hash $1. Hosts can share a home, so it appears whole, and one that is there
 # stays: on a network disk, a program that is replaced crashes on the other machines that run it.
-install_agent() {
+receive_agent() {
     part=$cache/agents/$1/part.$3
     echo ready
     head -c "$2" | { mkdir -p "${part%/*}" && cat >"$part"; cat >/dev/null; }
@@ -60,6 +60,11 @@ install_agent() {
         { [ -x "$agent" ] && [ "$(sums "$agent")" = "$(sums "$part")" ]; } || mv -f "$part" "$agent"
     fi
     rm -f "$part"
+}
+
+# Does the same, removes old agents, and tries the new one.
+install_agent() {
+    receive_agent "$@"
     find "$cache/agents" -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} + 2>/dev/null
     try_agent "$1"
 }

@@ -19,7 +19,7 @@ static WAITING: Mutex<Vec<FlushRequest>> = Mutex::new(Vec::new());
 static TURN: Mutex<()> = Mutex::new(());
 
 /// Returns once these files and folders are on the disk, with the names that lead to them from `top`.
-pub(crate) fn flush<'a>(paths: impl IntoIterator<Item = &'a Path>, top: &Path) -> io::Result<()> {
+pub fn flush<'a>(paths: impl IntoIterator<Item = &'a Path>, top: &Path) -> io::Result<()> {
     let mut all = Vec::new();
     for path in paths {
         let folders = path.ancestors().skip(2).take_while(|folder| folder.starts_with(top));

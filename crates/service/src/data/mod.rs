@@ -3,6 +3,7 @@
 pub(crate) mod cached_inputs;
 pub(crate) mod fetch;
 pub(crate) mod flush;
+pub(crate) mod footprint;
 pub(crate) mod gather;
 pub(crate) mod host_cache;
 pub(crate) mod in_place;

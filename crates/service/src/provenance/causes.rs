@@ -70,7 +70,7 @@ impl Causes {
 }
 
 /// The first few names in backticks, and how many more there are.
-pub(super) fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
+pub fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(SHOWN);
     let shown = Vec::from_iter(names.take(SHOWN).map(|name| format!("`{name}`"))).join(", ");
     if more > 0 { format!("{shown} and {more} more") } else { shown }

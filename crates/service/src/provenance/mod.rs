@@ -31,6 +31,7 @@ mod side_files;
 
 pub(crate) use carry_over::{carry_over_files, carry_over_from};
 pub(crate) use causes::problem_of;
+pub use causes::some_of;
 pub(crate) use checker::{CheckContext, UnfinishedWork};
 pub(crate) use comparison::oldest_of;
 pub(crate) use conflicts::{allow_replacing, refuse_shared_outputs};

@@ -65,5 +65,6 @@ fn planned_task(id: TaskId, revision: &Revision, left: &RemainingWork) -> Planne
         inputs: task.inputs.into_iter().map(|input| input.path).collect(),
         outputs: task.outputs.into_iter().map(|output| output.path).collect(),
         why,
+        outdated: left.explanations.contains_key(&id),
     }
 }

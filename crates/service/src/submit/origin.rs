@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use gleaner_api::documents::{Origin, Submission};
 use gleaner_home::private_folder;
-use gleaner_model::{Environment, Seconds, normalize};
+use gleaner_model::{Environment, Seconds, mirror, normalize};
 use gleaner_predict::Predictor;
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::policies::POLICIES;
-use gleaner_spec::{Problem, SourcePart, SweepSource, deadline, quantity, zone_named};
+use gleaner_spec::{ClientLookups, Problem, SourcePart, SweepSource, deadline, quantity, zone_named};
 use gleaner_store::SweepSettings;
 use jiff::tz::TimeZone;
 
@@ -27,6 +27,7 @@ pub(crate) struct SubmittedSource {
     part: SourcePart,
     /// Files that came with the request, each as its absolute path and its text.
     texts: Vec<(String, String)>,
+    client: Option<ClientLookups>,
     pub(crate) environment: Environment,
 }
 
@@ -122,7 +123,7 @@ impl SubmittedSource {
     /// `name` is as for [`folder_of`].
     pub(crate) fn of(origin: Origin, name: Option<&str>, home: &Path) -> Result<Self, ServiceError> {
         let folder = folder_of(&origin, name, home)?;
-        let Origin { xml, documents, files, flags, texts, environment, .. } = origin;
+        let Origin { xml, documents, files, flags, texts, environment, client, .. } = origin;
         let given = documents.into_iter().map(|it| (Some(it.name), it.text)).chain(xml.map(|xml| (None, xml)));
         let labelled = given.map(|(name, text)| Ok((label(name.as_deref(), &text)?, text)));
         let inline = labelled.collect::<Result<Vec<_>, Problem>>()?;
@@ -135,6 +136,7 @@ impl SubmittedSource {
         Ok(Self {
             part: SourcePart { folder, files, flags },
             texts,
+            client,
             environment: check_environment(environment)?.unwrap_or_else(own_environment),
         })
     }
@@ -152,6 +154,9 @@ impl SubmittedSource {
 
     pub(crate) fn add_to(&self, mut source: SweepSource) -> Result<SweepSource, Problem> {
         source.add(self.part.clone());
+        if let Some((client, root)) = self.client.as_ref().zip(mirror::root_of(&self.part.folder)) {
+            source.lookups.adopt(client, root);
+        }
         for (path, text) in &self.texts {
             source.lookups.insert_text(path, text)?;
         }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use gleaner_model::{SweepId, normalize};
+use gleaner_model::{SweepId, mirror, normalize};
 use gleaner_protocol::nanoseconds;
 use gleaner_spec::Sweep;
 use gleaner_store::{Digest, FolderMark, Store, StoreError};
@@ -36,7 +36,7 @@ pub(crate) fn mark_of(folder: &Path) -> Option<FolderMark> {
 
 /// The commit that the git repository round the folder is at, if there is one.
 pub(crate) fn git_commit(folder: &Path) -> Option<String> {
-    folder.ancestors().find(|holder| holder.join(".git").exists())?;
+    mirror::ancestors(folder).find(|holder| holder.join(".git").exists())?;
     let mut git = Command::new("git");
     git.args(["rev-parse", "--verify", "--quiet", "HEAD"]).current_dir(folder).stdin(Stdio::null());
     let done =

@@ -14,7 +14,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{is_cache, normalize};
+use gleaner_model::{is_cache, mirror, normalize};
 use ignore::WalkBuilder;
 
 use crate::{Position, Problem, Problems, Sweep, text};
@@ -81,7 +81,7 @@ impl Recipe {
     /// Reads the environment that a task in the folder `base` names, as its files are now.
     pub fn read(base: &Path, name: &str) -> Result<Self, Problem> {
         let mut reader = RecipeReader { base, recipe: Self::default(), visited: BTreeSet::new() };
-        let path = normalize(&base.join(name));
+        let path = mirror::resolve(base, name.as_ref());
         match EnvironmentKind::of(name)? {
             EnvironmentKind::RemoteImage => {}
             _ if !path.is_file() => {
@@ -114,7 +114,7 @@ impl Recipe {
     pub fn main_file(base: &Path, name: &str) -> String {
         match EnvironmentKind::of(name) {
             Ok(EnvironmentKind::RemoteImage) => name.into(),
-            _ => relative(&normalize(&base.join(name)), base),
+            _ => relative(&mirror::resolve(base, name.as_ref()), base),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gleaner_model::normalize;
+use gleaner_model::mirror;
 use url::Url;
 
 use super::{RecipeReader, package, relative};
@@ -44,7 +44,7 @@ pub(super) fn read_line(
     for [short, long] in [["-r", "--requirement"], ["-c", "--constraint"]] {
         let Some(written) = option_value(line, short, long) else { continue };
         let Some(path) = local_path(written) else { return Ok(None) };
-        let file = normalize(&folder.join(&path));
+        let file = mirror::resolve(folder, &path);
         if !file.is_file() {
             let problem = position.problem(format!("`{written}` is not a file here"));
             return Err(problem.suggest("give its path from the file that names it"));
@@ -61,8 +61,8 @@ pub(super) fn read_line(
         return Ok(None);
     }
     let Some(local) = LocalRequirement::parse(editable.unwrap_or(line), editable.is_some()) else { return Ok(None) };
-    let from_cwd = normalize(&cwd.join(&local.path));
-    let from_file = normalize(&folder.join(&local.path));
+    let from_cwd = mirror::resolve(cwd, &local.path);
+    let from_file = mirror::resolve(folder, &local.path);
     let is_usable = |path: &Path| path.is_file() || package::is_package(path);
     let path = if !is_usable(&from_cwd) && is_usable(&from_file) { &from_file } else { &from_cwd };
     reader.add_local_package(path, &local.path.to_string_lossy(), position)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use gleaner_model::FileRef;
+use gleaner_model::{FileRef, mirror};
 
 use super::column::{Column, ColumnValues};
 use super::range::Range;
@@ -166,8 +166,11 @@ fn lines(text: &str, name: &str, rules: Rules, problems: &mut Problems) -> Vec<S
 /// The paths that a glob matches. They are sorted, and spelled from `base` as the pattern is.
 pub(super) fn search(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Problem> {
     let pattern = &if pattern.is_glob { pattern.path.clone() } else { glob::Pattern::escape(&pattern.path) };
-    let prefix = if pattern.starts_with('/') { Path::new("") } else { base };
-    let full = Path::new(&glob::Pattern::escape(&prefix.to_string_lossy())).join(pattern);
+    let (lead, prefix) = match pattern.starts_with('/') {
+        true => ("/", mirror::root_of(base).unwrap_or(Path::new("/"))),
+        false => ("", base),
+    };
+    let full = Path::new(&glob::Pattern::escape(&prefix.to_string_lossy())).join(pattern.trim_start_matches('/'));
     let bad = |reason: String| {
         Problem::new(format!("cannot match `{pattern}`: {reason}")).suggest("write it like data/*.csv")
     };
@@ -179,7 +182,7 @@ pub(super) fn search(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Prob
         let shown = path.strip_prefix(prefix).unwrap_or(&path).to_str();
         let shown = shown.ok_or_else(|| bad(format!("the name of {} is not UTF-8", path.display())))?;
         if wants_hidden || !shown.rsplit('/').next().is_some_and(|name| name.starts_with('.')) {
-            paths.push(shown.to_owned());
+            paths.push(format!("{lead}{shown}"));
         }
     }
     paths.sort();

@@ -1,13 +1,14 @@
 //! What reading a source found outside it: files' texts, globs' matches, folders and variables. This is a stored
 //! format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use gleaner_model::mirror::{self, is_stream};
 use gleaner_model::{Environment, normalize};
 use serde::{Deserialize, Serialize};
 
-use super::relocated;
+use super::{ClientLookups, relocated};
 use crate::Problem;
 use crate::command::named_files::NamedFiles;
 use crate::text::{self, Charset};
@@ -33,6 +34,11 @@ pub struct RecordedLookups {
     /// The files that words of commands name. `None` for a sweep that was stored before those were inputs.
     #[serde(default)]
     named_files: Option<NamedFiles>,
+    /// The paths and the variables that documents have named since the source was made or restored.
+    #[serde(skip)]
+    named_paths: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    named_variables: BTreeSet<String>,
 }
 
 impl Default for RecordedLookups {
@@ -45,6 +51,8 @@ impl Default for RecordedLookups {
             variables: Environment::new(),
             rules: Rules::default(),
             named_files: Some(NamedFiles::default()),
+            named_paths: BTreeSet::new(),
+            named_variables: BTreeSet::new(),
         }
     }
 }
@@ -133,6 +141,45 @@ impl RecordedLookups {
         let value = self.variables.get(name).or(environment.get(name))?.clone();
         self.variables.insert(name.into(), value.clone());
         Some(value)
+    }
+
+    pub(crate) fn note_path(&mut self, path: &Path) {
+        self.named_paths.insert(path.into());
+    }
+
+    pub(crate) fn note_variable(&mut self, name: &str) {
+        self.named_variables.insert(name.into());
+    }
+
+    /// Records what a client has looked up, for a source in the mirror with that root. What is recorded already stands.
+    pub fn adopt(&mut self, client: &ClientLookups, root: &Path) {
+        // A key is a path as it was written, so it keeps any `..`.
+        let key = |path: &String| match is_stream(path.as_ref()) {
+            true => path.clone(),
+            false => root.join(path.trim_start_matches('/')).display().to_string(),
+        };
+        for (name, value) in &client.variables {
+            self.variables.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        self.texts.extend(client.texts.iter().map(|(path, text)| (key(path), text.clone())));
+        self.folders
+            .extend(client.folders.iter().map(|(given, real)| (key(given), mirror::under(root, real.as_ref()))));
+    }
+
+    /// What a server cannot look up in a mirror, and the paths that the mirror needs for the rest.
+    pub(super) fn into_surveyed(mut self) -> (ClientLookups, BTreeSet<PathBuf>) {
+        let mut paths = std::mem::take(&mut self.named_paths);
+        for (key, found) in &self.matches {
+            if let Some((base, _)) = key.split_once('\n') {
+                paths.extend(found.iter().map(|path| normalize(&Path::new(base).join(path))));
+            }
+        }
+        paths.retain(|path| !is_stream(path));
+        let mut variables = std::mem::take(&mut self.variables);
+        variables.retain(|name, _| self.named_variables.contains(name));
+        let linked = self.folders.iter().filter(|(given, real)| Path::new(given) != *real);
+        let folders = linked.map(|(given, real)| (given.clone(), real.display().to_string())).collect();
+        (ClientLookups { variables, folders, texts: self.into_private_texts() }, paths)
     }
 
     /// The names with wildcard letters that were found to exist, or `None` if they have not been looked for.
@@ -225,10 +272,6 @@ fn add_moved_keys<T: Clone>(entries: &mut BTreeMap<String, T>, from: &str, to: &
         }
     }
     entries.extend(moved);
-}
-
-fn is_stream(path: &Path) -> bool {
-    path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 
 fn can_be_read_again(path: &Path) -> bool {

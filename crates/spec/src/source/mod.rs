@@ -7,6 +7,7 @@ mod documents;
 mod flags;
 mod lookups;
 mod stray_words;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub use flags::CommandLine;
 use gleaner_model::{Environment, Host, normalize};
 pub(crate) use lookups::{RecordedLookups, Rules};
 use serde::{Deserialize, Serialize};
+pub use survey::{ClientLookups, Survey};
 
 use crate::files::Placements;
 use crate::sweep::Description;

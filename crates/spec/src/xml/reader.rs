@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{Environment, normalize};
+use gleaner_model::{Environment, mirror};
 use jiff::tz::TimeZone;
 
 use super::template::Template;
@@ -86,16 +86,21 @@ impl<'a> Reader<'a> {
         false
     }
 
+    /// In a mirror only the client's variables count, and those are recorded beforehand.
     pub(crate) fn variable(&mut self, name: &str) -> Option<String> {
-        self.lookups.variable(name, &self.context.environment)
+        self.lookups.note_variable(name);
+        match mirror::root_of(&self.context.folder) {
+            Some(_) => self.lookups.variable(name, &Environment::new()),
+            None => self.lookups.variable(name, &self.context.environment),
+        }
     }
 
     /// A path on the submitter's machine.
     pub(crate) fn path(&mut self, base: &Path, written: &str) -> PathBuf {
-        match (written.strip_prefix("~/"), self.variable("HOME")) {
-            (Some(rest), Some(home)) => Path::new(&home).join(rest),
-            _ => normalize(&base.join(written)),
-        }
+        let in_home = written.strip_prefix("~/").and_then(|rest| Some(Path::new(&self.variable("HOME")?).join(rest)));
+        let path = mirror::resolve(base, in_home.as_deref().unwrap_or(written.as_ref()));
+        self.lookups.note_path(&path);
+        path
     }
 
     /// The text of the file that an attribute names, and what messages should call that file.

@@ -1,8 +1,8 @@
 //! `gleaner history import`: pairing the sources that were named with the hosts that are meant.
 
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs};
 
 use clap::Args;
 use gleaner_collectors::monitoring::candidates;
@@ -12,26 +12,27 @@ use gleaner_service::monitoring::{self, ImportDepth};
 use gleaner_service::now;
 use gleaner_spec::{self as spec, Problem, sources};
 use gleaner_store::KnownHost;
-use jiff::tz::TimeZone;
 
 use super::{find_known, is_bare_name};
-use crate::args::values::{about_flag, duration};
+use crate::args::values::{about_flag, duration, path};
 use crate::args::{HostArgs, load_sweep};
-use crate::context::open_store;
+use crate::context::{self, open_store, variable};
 use crate::exit::{CommandError, CommandResult, ExitStatus};
 use crate::terminal::{self, Output};
+
+pub(crate) const PROMETHEUS_SECRETS: [&str; 2] = ["GLEANER_PROMETHEUS_TOKEN", "GLEANER_PROMETHEUS_PASSWORD"];
 
 #[derive(Args)]
 pub(crate) struct ImportArgs {
     /// A Prometheus server that scrapes node_exporter. $GLEANER_PROMETHEUS_TOKEN is sent as a bearer token
     #[arg(long, value_name = "URL")]
-    prometheus: Option<String>,
+    pub(crate) prometheus: Option<String>,
     /// Log in to Prometheus with this name and $GLEANER_PROMETHEUS_PASSWORD
     #[arg(long, value_name = "NAME", requires = "prometheus")]
     user: Option<String>,
     /// Trust Prometheus if it has this certificate, or one that this has signed
-    #[arg(long, value_name = "FILE", requires = "prometheus")]
-    certificate: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "prometheus", value_parser = path())]
+    pub(crate) certificate: Option<PathBuf>,
     /// A gmond or gmetad server, which has only the present load
     #[arg(long, value_name = "HOST[:PORT]")]
     ganglia: Option<String>,
@@ -42,11 +43,11 @@ pub(crate) struct ImportArgs {
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     timeout: Seconds,
     #[command(flatten)]
-    hosts: HostArgs,
+    pub(crate) hosts: HostArgs,
 }
 
 pub(super) async fn import(args: ImportArgs, output: Output) -> CommandResult {
-    let zone = TimeZone::system();
+    let zone = context::zone();
     let mut sources = args.servers()?;
     let mut sweep_files = Vec::new();
     let mut errors = Vec::new();
@@ -101,10 +102,10 @@ impl ImportArgs {
         let mut servers = Vec::new();
         if let Some(server) = &self.prometheus {
             // Secrets are not flags, as every user of a shared machine can read those.
-            let secret = |name| env::var(name).ok().filter(|secret| !secret.is_empty());
+            let [token, password] = PROMETHEUS_SECRETS.map(|name| variable(name).filter(|secret| !secret.is_empty()));
             let credentials = match &self.user {
-                Some(user) => sources::credentials(Some(user.clone()), secret("GLEANER_PROMETHEUS_PASSWORD"), None)?,
-                None => sources::credentials(None, None, secret("GLEANER_PROMETHEUS_TOKEN"))?,
+                Some(user) => sources::credentials(Some(user.clone()), password, None)?,
+                None => sources::credentials(None, None, token)?,
             };
             let mut server = sources::prometheus(server, credentials).map_err(about_flag("--prometheus"))?;
             if let Some(file) = &self.certificate {

@@ -10,6 +10,7 @@ use gleaner_service::now;
 use gleaner_spec::Problem;
 use gleaner_store::KnownHost;
 
+pub(crate) use self::import::PROMETHEUS_SECRETS;
 use crate::args::HostArgs;
 use crate::args::values::duration;
 use crate::context::{Context, open_store};

@@ -157,7 +157,7 @@ impl<'a> Archive<'a> {
     }
 }
 
-fn contents_of(file: &Path) -> io::Result<Contents> {
+pub(super) fn contents_of(file: &Path) -> io::Result<Contents> {
     let mut start = Vec::new();
     File::open(file)?.take(GLIMPSE).read_to_end(&mut start)?;
     let start = String::from_utf8_lossy(&start);

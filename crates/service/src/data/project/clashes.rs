@@ -15,7 +15,7 @@ use crate::provenance::is_in_place;
 use crate::submit::version::SweepVersion;
 
 /// The folder in the project for what those tasks wrote. It is no part of a snapshot.
-pub(super) const CLASHES_FOLDER: &str = "gleaner-conflicts";
+pub const CLASHES_FOLDER: &str = "gleaner-conflicts";
 const LONGEST_NAME: usize = 50;
 
 /// The tasks of a sweep's version that have clashed, by their identities, each with why it fails.

@@ -37,6 +37,7 @@ use gleaner_model::{Bytes, FileRef, TaskFolder, TaskId, code_ending};
 use gleaner_protocol::{EntryKind, SnapshotFile, SnapshotListing};
 use gleaner_spec::Problem;
 use gleaner_store::Store;
+pub(super) use snapshot::files_for_mirror;
 
 use super::inputs::{InputEntries, InputEntry, InputKey, SweepInputs};
 use crate::provenance::ProjectComparisons;

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use gleaner_model::{Bytes, FileRef};
+use gleaner_model::{Bytes, FileRef, mirror};
 use gleaner_protocol::belongs_to_tools;
 use ignore::WalkBuilder;
 use ignore::gitignore::Gitignore;
@@ -92,6 +92,14 @@ impl Selection {
         ignores(&self.own_rules) || inner.into_iter().any(|rules| ignores(&Gitignore::new(rules).0))
     }
 
+    /// The ignore files that have a say in the project, even those that ignore themselves.
+    pub(super) fn ignore_files(&self) -> Vec<PathBuf> {
+        let outer = folders_above(&self.base).chain([&*self.base]).map(Path::to_path_buf);
+        let folders = outer.chain(self.folders.iter().map(|folder| self.base.join(folder)));
+        let files = folders.flat_map(|folder| [".gitignore", IGNORE_FILE].map(|name| folder.join(name)));
+        files.filter(|file| file.is_file()).collect()
+    }
+
     /// Adds a file that a task wrote and that the ignore files have left out, unless it is gone or may hold secrets.
     pub(super) fn add_output(&mut self, path: &str) {
         let found = fs::metadata(self.base.join(path)).ok().filter(|_| !path.split('/').any(is_secrets_name));
@@ -139,11 +147,10 @@ impl Selection {
         walker.standard_filters(false).follow_links(true);
         if heeds_ignore_files {
             // As for git, the ignore files of the folders above count only up to the top of the repository.
-            let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+            let is_in_repository = mirror::ancestors(root).any(|folder| folder.join(".git").exists());
             walker.git_ignore(true).git_exclude(true).require_git(is_in_repository).parents(is_in_repository);
             walker.add_custom_ignore_filename(IGNORE_FILE);
-            let top = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-            root.ancestors().skip(1).take(top).try_for_each(check_ignore_files)?;
+            folders_above(root).try_for_each(check_ignore_files)?;
         }
         let secrets = Arc::new(Mutex::new(Vec::new()));
         walker.filter_entry(self.filter(secrets.clone()));
@@ -209,6 +216,12 @@ impl Selection {
             .map(String::from)
             .ok_or_else(|| unreadable(&format!("{}: its name is not UTF-8", inside.display())))
     }
+}
+
+/// The folders above `root`, up to the top of its repository. Outside a repository there are none.
+fn folders_above(root: &Path) -> impl Iterator<Item = &Path> {
+    let top = mirror::ancestors(root).position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    root.ancestors().skip(1).take(top)
 }
 
 fn is_secrets_name(name: &str) -> bool {

@@ -7,14 +7,14 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gleaner_model::code_ending;
+use gleaner_model::{FileRef, code_ending};
 use gleaner_protocol::EntryKind;
 use gleaner_store::Store;
 
 use super::Role;
-use super::archive::{Archive, Contents};
+use super::archive::{Archive, Contents, contents_of};
 use super::originals::Originals;
 use super::path_set::PathSet;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
@@ -106,6 +106,31 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     entries.extend(folders);
     secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
     Ok(Taken { entries, omissions: note_on(&secrets).into_iter().chain(outputs.notes_on(&withheld)?).collect() })
+}
+
+/// What a server's mirror needs of a client's project for [`take`] to find the same there, and what the user is to be told
+/// of the secrets that stay behind.
+pub(in crate::data) fn files_for_mirror(
+    base: &Path,
+    named: &BTreeSet<&FileRef>,
+    state_folder: &Path,
+) -> io::Result<(Vec<PathBuf>, Option<String>)> {
+    let selection = Selection::of(base, named, state_folder)?;
+    let named = PathSet::from_iter(named.iter().copied().cloned());
+    let mut secrets = selection.secrets.clone();
+    secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
+    let mut paths = selection.ignore_files();
+    paths.extend(selection.folders.iter().map(|folder| base.join(folder)));
+    for path in selection.files.keys() {
+        // A file that cannot be read is refused when it is to be sent.
+        let is_key = contents_of(&base.join(path)).is_ok_and(|contents| contents == Contents::PrivateKey);
+        if is_key && !named.has(path) && !selection.is_asked_for(path) {
+            secrets.push(path.clone());
+        } else {
+            paths.push(base.join(path));
+        }
+    }
+    Ok((paths, note_on(&secrets)))
 }
 
 /// An empty file is most often one that a shell has just made for what `gleaner run` is about to print.
