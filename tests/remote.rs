@@ -55,7 +55,7 @@ fn a_project_runs_on_after_its_client_is_killed_and_its_outputs_are_fetched_late
     lab.write(
         "work",
         &format!(
-            "#!/bin/sh\n{}\nmkdir -p out/$1; echo loss=$1; cat data/* > out/$1/model; cp work out/$1/run",
+            "#!/bin/sh\n{}\nmkdir -p out/$1; echo loss=$1; cat data/* > out/$1/model; cp /bin/true out/$1/run",
             gate.waiting()
         ),
     );
@@ -78,10 +78,13 @@ fn a_project_runs_on_after_its_client_is_killed_and_its_outputs_are_fetched_late
     wait_until("the sweep is done", || lab.run(&[&["status", "work"], &flags[..]].concat()).json["state"] == "done");
     assert!(!lab.folder.join("out").exists() && lab.service().is_none());
 
-    assert_eq!(laptop.run(&["results"]).exits(0)["tasks"][2]["values"]["loss"], 3.0);
+    assert_eq!(laptop.run(&["results"]).exits(0)["results"][2]["values"]["loss"], 3.0);
     assert_eq!(laptop.run(&["fetch"]).exits(0)["files"], 6);
     assert_eq!(["out/1/model", "out/3/model"].map(|name| lab.read(name)), ["first\nsecond\n"; 2]);
-    assert_eq!(lab.paste("test -x out/2/run && test ! -x out/2/model && cmp work out/2/run && echo whole"), "whole\n");
+    assert_eq!(
+        lab.paste("test -x out/2/run && test ! -x out/2/model && cmp /bin/true out/2/run && echo whole"),
+        "whole\n"
+    );
     assert!(!mirrored_text(&laptop).contains("private"));
 
     let again = lab.run(&[&flags[..], &sweep].concat());

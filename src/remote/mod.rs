@@ -7,7 +7,7 @@ pub(crate) mod relayed;
 use std::env;
 use std::path::PathBuf;
 
-use gleaner_remote::{RemoteError, Server, Session};
+use gleaner_remote::{RemoteError, Server, Visit};
 use gleaner_spec::Problem;
 
 use crate::args::{Cli, Command};
@@ -38,15 +38,16 @@ pub(crate) fn run(server: &Server, command: &Command, context: Context) -> Comma
         return Err(problem.suggest("name one ssh server or alias, as in lab or me@lab.example.org").into());
     }
     let errand = errand::of(command, server, context)?;
-    let show = |tunnel| match command {
-        Command::Ui(args) => dashboard::show_tunnel(&tunnel, args, &server.name, context),
-        _ => {}
+    let show = |tunnel| {
+        if let Command::Ui(args) = command {
+            dashboard::show_tunnel(&tunnel, args, &server.name, context);
+        }
     };
-    let session = Session::open(server, errand, &state_paths()?.home, say).map_err(|error| match error {
+    let visit = Visit::open(server, errand, &state_paths()?.home, say).map_err(|error| match error {
         RemoteError::Disconnected => broke_off(server, "the same command goes on from where it was"),
         error => error.into(),
     })?;
-    let code = session.run(show).map_err(|error| match error {
+    let code = visit.run(show).map_err(|error| match error {
         RemoteError::Disconnected => broke_off(server, "sweeps go on there, and `gleaner wait` follows one again"),
         error => error.into(),
     })?;

@@ -50,7 +50,7 @@ fn paths_variables_pipes_and_times_are_the_laptops() {
     assert_eq!(piped.wait_with_output().unwrap().stdout, b"piped\n");
 
     let mut submit = laptop.command(&["--json", "submit", "--deadline", "2099-01-01T09:00", "--", "true"]);
-    let status = &Finished::of(submit.env("TZ", "JST-9").spawn().unwrap()).exits(0)["sweep"];
+    let status = &Finished::of(submit.env("TZ", "JST-9").spawn().unwrap()).exits(0);
     assert_eq!((number(&status["at"]) + number(&status["deadline"])).round(), 4_070_908_800.0);
 }
 

@@ -12,7 +12,7 @@
 //! this crate is to keep the mirror and the client's files alike. The client decides all of that, and the relay only
 //! does as it is told, so a server can neither read nor write a file that the user's sweeps do not name.
 //!
-//! Start at [`Session`], in `client`. `server` is the relay, `wire` has the messages, and `tree` is what both ends do with
+//! Start at [`Visit`], in `client`. `server` is the relay, `wire` has the messages, and `tree` is what both ends do with
 //! files. [`Relayed`] is the command's way to ask its client for something.
 
 mod client;
@@ -23,7 +23,7 @@ mod tree;
 mod tunnel;
 mod wire;
 
-pub use client::{Errand, Keyboard, Server, Session};
+pub use client::{Errand, Keyboard, Server, Visit};
 pub use error::RemoteError;
 pub use relayed::Relayed;
 pub use server::attend;

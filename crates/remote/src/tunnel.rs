@@ -1,4 +1,4 @@
-//! The dashboard's connections, carried inside the session. So they need no second login, and no server has to allow
+//! The dashboard's connections, carried inside the client's one connection. So they need no second login, and no server has to allow
 //! ssh's own forwarding.
 
 use std::collections::BTreeMap;

@@ -12,6 +12,8 @@
 //!         └── guests           cpu.idle and memory.high
 //! ```
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has cgroups"))]
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The client's end of a session. A thread reads all that the server sends, and prints the command's output at once.
+//! The client's end of its connection. A thread reads all that the server sends, and prints the command's output at once.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};

@@ -13,7 +13,7 @@ use crate::{GREETING, RemoteError};
 const MARK: &str = "gleaner: the login is over";
 const LONGEST_LINE: u64 = 1 << 16;
 /// The user is at their terminal, so ssh may prompt and may share their connections. These only keep their config from
-/// breaking the session, and notice within a minute that it has broken.
+/// breaking the connection, and notice within a minute that it has broken.
 const OPTIONS: [&str; 5] = [
     "RequestTTY=no",
     "RemoteCommand=none",

@@ -54,7 +54,7 @@ pub struct Errand {
 }
 
 /// A connection to a server, for one command.
-pub struct Session {
+pub struct Visit {
     server: String,
     errand: Errand,
     link: Link,
@@ -64,7 +64,7 @@ pub struct Session {
     say: fn(&str),
 }
 
-impl Session {
+impl Visit {
     /// Logs in, and sends what the command needs. `say` tells the user something.
     pub fn open(server: &Server, errand: Errand, state_folder: &Path, say: fn(&str)) -> Result<Self, RemoteError> {
         let forced_at = errand.is_forced.then(SystemTime::now);
@@ -89,9 +89,9 @@ impl Session {
         let hash = blake3::hash(welcome.mirror.as_bytes()).to_hex();
         let files = Files::open(&folder.join(&hash[..16]), state_folder, &errand, forced_at)?;
         let sent = files.send_own(&link, &errand, None)?;
-        let session = Self { server: name.clone(), errand, link, files, sent, say };
-        session.tell_of(&session.sent);
-        Ok(session)
+        let visit = Self { server: name.clone(), errand, link, files, sent, say };
+        visit.tell_of(&visit.sent);
+        Ok(visit)
     }
 
     /// Runs the command, and gives its exit status. `show` is given the address of a tunnel to the dashboard.

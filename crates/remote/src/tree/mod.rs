@@ -1,4 +1,4 @@
-//! The files at one end of a session: the client's own, or its mirror. Both ends look at, send and place files alike.
+//! The files at one end of a connection: the client's own, or its mirror. Both ends look at, send and place files alike.
 //!
 //! A file arrives under its hash in the folder `incoming`, where a transfer that broke off goes on. It is put in place
 //! only when it is whole, and only if its path still has what the other end was told.
