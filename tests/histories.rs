@@ -1,7 +1,7 @@
 //! Random histories of one project, played through the real service. Whenever `run` exits with 0, every output and
 //! all that it printed have to be what a run from nothing gives.
 //!
-//! `GLEANER_HISTORIES=0..2000` plays those seeds in place of the usual few, and counts the ones that fail.
+//! Those with odd seeds go through `--server`. `GLEANER_HISTORIES=0..2000` plays those seeds in place of the usual few, and counts the ones that fail.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -15,7 +15,7 @@ use rand_pcg::Pcg64Mcg;
 
 use crate::support::{Lab, contents, wait_until};
 
-const USUAL_SEEDS: Range<u64> = 0..6;
+const USUAL_SEEDS: Range<u64> = 0..8;
 const STEPS: usize = 7;
 /// Histories spend much of their time waiting, so several are played at once.
 const PLAYERS: usize = 3;
@@ -170,6 +170,7 @@ struct History<'a> {
     own: Served,
     /// Runs from nothing happen there, each in a new folder.
     reference: &'a Served,
+    is_remote: bool,
     known: BTreeMap<Sources, Outcome>,
     project: PathBuf,
     sources: Sources,
@@ -197,7 +198,21 @@ impl History<'_> {
 
     fn start(&mut self, arguments: &[&str]) -> Child {
         self.story.push(format!("gleaner {}", arguments.join(" ")));
-        self.command(&self.own.lab, &self.project, arguments).spawn().unwrap()
+        let mut command = self.command(&self.own.lab, &self.project, arguments);
+        if self.is_remote {
+            command.env("GLEANER_SERVER", "lab").env("GLEANER_SERVER_PROGRAM", self.elsewhere().join("relay"));
+            command
+                .env("GLEANER_HOME", self.elsewhere().join("laptop"))
+                .env("XDG_CACHE_HOME", self.elsewhere().join("cache"));
+        }
+        command.spawn().unwrap()
+    }
+
+    /// The tasks need the test's variables, which no sshd would pass on. So a shell stands in for the login.
+    fn set_up_server(&self) {
+        let state = self.own.lab.state();
+        save(&self.elsewhere().join("ssh"), &format!("#!/bin/sh\nGLEANER_HOME='{}' exec sh", state.display()));
+        save(&self.elsewhere().join("relay"), &format!("#!/bin/sh\nexec '{}' \"$@\"", env!("CARGO_BIN_EXE_gleaner")));
     }
 
     /// Gives its exit status, and what it printed on each stream.
@@ -386,6 +401,7 @@ impl History<'_> {
 
     fn play(&mut self) -> Result<(), String> {
         self.sources.save(&self.project, &self.elsewhere());
+        self.set_up_server();
         for step in 0..STEPS {
             for _ in 0..self.random.random_range(0..=2).min(step) {
                 self.meddle();
@@ -421,6 +437,7 @@ fn play(seed: u64, reference: &Served) -> Result<usize, String> {
         project: own.lab.folder.join("project"),
         own,
         reference,
+        is_remote: seed % 2 == 1,
         known: BTreeMap::new(),
         sources: Sources {
             script: 0,

@@ -1,6 +1,7 @@
 //! The rule for results holds on the laptop, and nothing of the user's is lost there.
 
 use std::fs;
+use std::io::Write;
 
 use super::{Gate, mirrored_text, wait_for_running};
 use crate::support::server::Laptop;
@@ -165,4 +166,24 @@ fn cleaning_spares_live_sweeps_and_what_is_not_fetched() {
     laptop.run(&["fetch"]).exits(0);
     assert_eq!(["late", "out/1"].map(|name| lab.read(name)), ["unfetched", "sent;"]);
     assert_eq!(counts(&copy(&laptop, &["run"]).exits(0)), [0, 2, 0, 0]);
+}
+
+#[test]
+fn a_file_that_is_now_ignored_leaves_the_mirror_when_it_changes_and_a_growing_log_is_no_obstacle() {
+    let laptop = Laptop::with_hosts(0);
+    let lab = &laptop.lab;
+    let run = || laptop.run(&["run", "--project", "--rerun", "--", "true"]).exits(0);
+    lab.write("notes", "public");
+    run();
+    lab.write(".gitignore", "notes");
+    lab.write("notes", "private");
+    let mut log = fs::File::create(lab.folder.join("other.log")).unwrap();
+    std::thread::scope(|scope| {
+        let running = scope.spawn(run);
+        while !running.is_finished() {
+            log.write_all(b".").unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+    });
+    assert_eq!(mirrored_text(&laptop).trim_end_matches('.'), "notes");
 }

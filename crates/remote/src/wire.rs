@@ -122,6 +122,8 @@ pub(crate) struct Remainder {
     pub(crate) path: String,
     pub(crate) hash: String,
     pub(crate) offset: u64,
+    /// The file's size when it was hashed. So a log that has grown since arrives as it was then.
+    pub(crate) end: u64,
 }
 
 /// A command, with all that it gets of the client's surroundings. It goes by this way and not as arguments, which other

@@ -147,7 +147,11 @@ pub(crate) async fn submit(mut args: SubmitArgs, context: Context) -> CommandRes
         for note in &accepted.notes {
             say(note);
         }
-        say(&format!("{verb} {name}, with {to_do} to do. `gleaner status {name}` shows how it goes."));
+        let and_fetch = relayed::get().map(|_| format!(", and `gleaner fetch {name}` brings its outputs"));
+        say(&format!(
+            "{verb} {name}, with {to_do} to do. `gleaner status {name}` shows how it goes{}.",
+            and_fetch.unwrap_or_default()
+        ));
     }
     context.output.show(|| format!("{name}\n"), || &accepted)
 }

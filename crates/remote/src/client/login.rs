@@ -1,13 +1,16 @@
 //! Logging in to a server, and starting a relay there.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::{env, fs};
+use std::{env, fs, ptr};
 
 use gleaner_protocol::shell::{call, functions};
+use rustix::process::Pid;
 
+use super::signals::SignalRoute;
 use crate::{GREETING, RemoteError};
 
 const MARK: &str = "gleaner: the login is over";
@@ -49,13 +52,14 @@ impl Drop for Ssh {
 
 impl Server {
     /// Gives a relay that has greeted. If it `stays`, it is this release's even if the server runs another.
-    pub(super) fn log_in(&self, stays: bool, say: fn(&str)) -> Result<Login, RemoteError> {
+    pub(super) fn log_in(&self, stays: bool, signals: &SignalRoute, say: fn(&str)) -> Result<Login, RemoteError> {
         let program =
             self.program.clone().map_or_else(env::current_exe, Ok).and_then(|file| {
                 fs::read(&file).map_err(|error| io::Error::other(format!("{}: {error}", file.display())))
             });
         let program = program.map_err(RemoteError::cannot("read the program for the server"))?;
         let mut login = self.start_ssh().map_err(RemoteError::cannot("run ssh"))?;
+        signals.end_with_client(Pid::from_child(&login.ssh.0));
         match self.start_relay(&mut login, &program, stays, say) {
             Ok(Ok(())) => Ok(login),
             Ok(Err(reason)) => Err(RemoteError::Failed(format!("cannot run gleaner on {}: {reason}", self.name))),
@@ -79,15 +83,18 @@ impl Server {
         // The remote command is one word, which every login shell reads alike.
         ssh.args(["-T", "--", &self.name, "sh"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         // ssh stays in the terminal's process group, so that it can prompt. Ctrl-C has to reach the command through it.
-        let ignore_signals = || {
-            for signal in [libc::SIGINT, libc::SIGTERM] {
-                // SAFETY: this installs no handler.
-                unsafe { libc::signal(signal, libc::SIG_IGN) };
+        let block_interrupts = || {
+            let mut set = MaybeUninit::uninit();
+            // SAFETY: `sigemptyset` initializes the set.
+            unsafe {
+                libc::sigemptyset(set.as_mut_ptr());
+                libc::sigaddset(set.as_mut_ptr(), libc::SIGINT);
+                libc::sigprocmask(libc::SIG_BLOCK, set.as_ptr(), ptr::null_mut());
             }
             Ok(())
         };
-        // SAFETY: `ignore_signals` only makes system calls.
-        let mut child = unsafe { ssh.pre_exec(ignore_signals) }.spawn()?;
+        // SAFETY: `block_interrupts` calls only what is safe after a fork.
+        let mut child = unsafe { ssh.pre_exec(block_interrupts) }.spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Login { input, output: BufReader::new(output), ssh: Ssh(child) })
     }

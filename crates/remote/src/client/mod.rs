@@ -4,12 +4,13 @@
 //! |---|---|
 //! | Logging in, and installing the relay | `login` |
 //! | Telling the server's messages apart, and passing on what the command prints | `link` |
-//! | Passing on signals and keys | `terminal` |
+//! | Passing on what the user types, and signals | `terminal`, `signals` |
 //! | Keeping the mirror and the user's files alike | `files` |
 
 mod files;
 mod link;
 mod login;
+mod signals;
 mod terminal;
 
 use std::fs;
@@ -24,6 +25,7 @@ use gleaner_model::{Environment, mirror, normalize};
 use gleaner_spec::{Problem, SourcePart};
 use link::{Event, Link};
 pub use login::Server;
+use signals::SignalRoute;
 pub use terminal::Keyboard;
 
 use crate::wire::{Answer, Ask, ToServer};
@@ -58,6 +60,7 @@ pub struct Visit {
     server: String,
     errand: Errand,
     link: Link,
+    signals: SignalRoute,
     files: Files,
     /// What the command's own files were when it began.
     sent: Sent,
@@ -67,11 +70,12 @@ pub struct Visit {
 impl Visit {
     /// Logs in, and sends what the command needs. `say` tells the user something.
     pub fn open(server: &Server, errand: Errand, state_folder: &Path, say: fn(&str)) -> Result<Self, RemoteError> {
-        let forced_at = errand.is_forced.then(SystemTime::now);
+        let began = SystemTime::now();
         let folder = state_folder.join("servers");
         let client = private_folder(&folder).and_then(|()| lasting_name(&folder.join("client")));
         let client = client.map_err(RemoteError::cannot(format!("use {}", folder.display())))?;
-        let relay = server.log_in(errand.upgrades_service, say)?;
+        let signals = SignalRoute::start()?;
+        let relay = server.log_in(errand.upgrades_service, &signals, say)?;
         let (link, welcome) = Link::open(relay, &client[..mirror::CLIENT_ID_LENGTH])?;
         let name = &server.name;
         let refuse = |reason| RemoteError::Failed(format!("cannot use the server {name}: {reason}"));
@@ -87,9 +91,9 @@ impl Visit {
             ));
         }
         let hash = blake3::hash(welcome.mirror.as_bytes()).to_hex();
-        let files = Files::open(&folder.join(&hash[..16]), state_folder, &errand, forced_at)?;
+        let files = Files::open(&folder.join(&hash[..16]), state_folder, &errand, began, say)?;
         let sent = files.send_own(&link, &errand, None)?;
-        let visit = Self { server: name.clone(), errand, link, files, sent, say };
+        let visit = Self { server: name.clone(), errand, link, signals, files, sent, say };
         visit.tell_of(&visit.sent);
         Ok(visit)
     }
@@ -99,6 +103,7 @@ impl Visit {
         let mut invocation = self.errand.invocation.clone();
         invocation.lookups.absorb(&self.sent.lookups);
         let _terminal = terminal::attach(&mut invocation, self.errand.keyboard, &self.link)?;
+        self.signals.lead_to_command(self.link.sender().clone());
         loop {
             match self.link.next_event()? {
                 Event::Exit(code) => return Ok(code),

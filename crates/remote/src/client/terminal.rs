@@ -1,18 +1,14 @@
-//! What the user does while a command runs on the server: signals, a window's new size, and input.
+//! The terminal and the input of a command that runs on the server.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::{env, process, thread};
+use std::{env, thread};
 
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGWINCH};
-use signal_hook::iterator::Signals;
 
 use super::link::Link;
 use crate::wire::{Sender, Size, Terminal, ToServer};
 use crate::{Invocation, RemoteError};
-
-const INTERRUPTED: i32 = 130;
 
 /// What a command reads from the user.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -49,7 +45,7 @@ impl Drop for PassThrough {
     }
 }
 
-/// Starts the command with a terminal like this one, and passes on to it what the user does.
+/// Starts the command with a terminal like this one, and passes on to it what the user types.
 pub(super) fn attach(
     invocation: &mut Invocation,
     keyboard: Keyboard,
@@ -63,11 +59,8 @@ pub(super) fn attach(
     invocation.terminal = is_wanted.then(|| Terminal { size: size(), is_dumb, has_stdout, has_stderr });
     invocation.has_input = keyboard == Keyboard::StandardInput;
 
-    let signals = Signals::new([SIGINT, SIGTERM, SIGWINCH]).map_err(unusable())?;
     let pass_through = prompts.map(PassThrough::of).transpose().map_err(unusable())?;
     link.sender().send(ToServer::Start(invocation.clone().into()))?;
-    let sender = link.sender().clone();
-    thread::spawn(move || pass_on_signals(signals, &sender));
     let sender = link.sender().clone();
     if let Some(PassThrough { terminal, .. }) = &pass_through {
         let keys = terminal.try_clone().map_err(unusable())?;
@@ -78,25 +71,9 @@ pub(super) fn attach(
     Ok(pass_through)
 }
 
-fn size() -> Size {
+pub(super) fn size() -> Size {
     let size = tcgetwinsize(io::stdout()).or_else(|_| tcgetwinsize(io::stderr()));
     size.map(|size| Size { rows: size.ws_row, columns: size.ws_col }).unwrap_or_default()
-}
-
-/// A second Ctrl-C leaves at once, even if the connection hangs. So each message is sent by a thread of its own.
-fn pass_on_signals(mut signals: Signals, sender: &Sender<ToServer>) {
-    let mut is_stopping = false;
-    for signal in &mut signals {
-        let message = match signal {
-            SIGWINCH => ToServer::Resize(size()),
-            SIGINT if is_stopping => process::exit(INTERRUPTED),
-            SIGINT => ToServer::Interrupt,
-            _ => ToServer::Terminate,
-        };
-        is_stopping |= signal != SIGWINCH;
-        let sender = sender.clone();
-        thread::spawn(move || sender.send(message));
-    }
 }
 
 fn pass_on_input(mut input: impl Read, sender: &Sender<ToServer>) -> Result<(), RemoteError> {

@@ -143,7 +143,7 @@ impl Tree {
         }
         let version = FileVersion::of(&found);
         let is_settled = version.is_settled();
-        let hash = match hash_of(&file) {
+        let hash = match hash_of_start(&file, found.len()) {
             Err(error) if is_absence(&error) => return Ok(None),
             hashed => hashed.map_err(unreadable())?,
         };
@@ -191,7 +191,7 @@ impl Tree {
     /// Gives `send` each piece with its offset. If the file has changed or gone, its receiver finds that out by the hash.
     pub(crate) fn send(
         &self,
-        Remainder { path, offset, .. }: &Remainder,
+        Remainder { path, offset, end, .. }: &Remainder,
         mut send: impl FnMut(u64, &[u8]) -> Result<(), RemoteError>,
     ) -> Result<(), RemoteError> {
         let unreadable = || RemoteError::cannot(format!("read {path}"));
@@ -200,8 +200,8 @@ impl Tree {
             opened => opened.map_err(unreadable())?,
         };
         let mut offset = file.seek(SeekFrom::Start(*offset)).map_err(unreadable())?;
-        let mut piece = Vec::new();
-        while (&file).take(MOST_DATA as u64).read_to_end(&mut piece).map_err(unreadable())? > 0 {
+        let (mut rest, mut piece) = (file.take(end.saturating_sub(offset)), Vec::new());
+        while rest.by_ref().take(MOST_DATA as u64).read_to_end(&mut piece).map_err(unreadable())? > 0 {
             send(offset, &piece)?;
             offset += piece.len() as u64;
             piece.clear();
@@ -299,6 +299,11 @@ impl Tree {
             .map(|it| it.len())
             .sum()
     }
+}
+
+/// The hash of the file as it was when it had that size, if it has only grown since.
+fn hash_of_start(file: &Path, size: u64) -> io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(file)?.take(size))?.finalize().to_string())
 }
 
 /// The umask can be read only by changing it, which other threads would see. So this makes a file and looks at that.

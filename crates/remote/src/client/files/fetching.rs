@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use gleaner_home::private_folder;
 use gleaner_service::flush;
 
-use super::ledger::{Agreed, KnownSource};
+use super::ledger::{Agreed, Author, KnownSource};
 use super::rules::{Verdict, verdict};
 use super::scope::Scope;
 use super::transfer::{Traffic, Transfer, in_order};
@@ -67,15 +67,14 @@ impl Turn<'_> {
             let is_requested = mode == FetchMode::OnRequest && there.is_output;
             let is_taken = match verdict(here.as_ref(), there, agreed.as_ref()) {
                 Verdict::Alike => {
-                    let now = there
-                        .entry
-                        .as_ref()
-                        .map(|it| Agreed { content: it.content.clone(), is_output: there.is_output });
+                    let now =
+                        there.entry.as_ref().map(|it| Agreed::after(agreed.as_ref(), &it.content, there.is_output));
                     agreements.extend((now != agreed).then(|| (path.clone(), now)));
                     false
                 }
                 Verdict::Fetch => {
-                    let is_users = |file: &&Entry| file.size > 0 && agreed.as_ref().is_some_and(|it| !it.is_output);
+                    let is_users =
+                        |file: &&Entry| file.size > 0 && agreed.as_ref().is_some_and(|it| it.author != Author::Task);
                     if let Some(file) = here.as_ref().filter(is_users) {
                         self.keep(path, file)?;
                     }
@@ -133,13 +132,13 @@ impl Turn<'_> {
         let mut agreements = Vec::new();
         for folder in BTreeSet::from_iter(folders.filter(|folder| folder.parent().is_some()).filter_map(Path::to_str)) {
             if self.ledger.agreed(folder)?.is_none() {
-                agreements.push((folder.to_owned(), Some(Agreed { content: FOLDER.into(), is_output: false })));
+                agreements.push((folder.to_owned(), Some(Agreed::after(None, FOLDER, false))));
             }
         }
         for Change { path, from, to } in made {
             fetched.removed += usize::from(to.is_none() && from.as_deref() != Some(FOLDER));
             let is_output = !restored.contains(&path);
-            agreements.push((path, to.map(|entry| Agreed { content: entry.content, is_output })));
+            agreements.push((path, to.map(|entry| Agreed::after(None, &entry.content, is_output))));
         }
         self.ledger.agree(agreements)?;
         self.forget_removals(&heard)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gleaner_spec::{ClientLookups, CommandLine, SourcePart};
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
 use super::scope::Scope;
@@ -12,7 +12,7 @@ use crate::RemoteError;
 
 /// This is a stored format.
 const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS agreed (path TEXT PRIMARY KEY, content TEXT NOT NULL, is_output INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS agreed (path TEXT PRIMARY KEY, content TEXT NOT NULL, author INTEGER NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS sources (hash TEXT PRIMARY KEY, folder TEXT NOT NULL, record TEXT NOT NULL) STRICT;
     CREATE INDEX IF NOT EXISTS sources_by_folder ON sources (folder);";
 
@@ -20,8 +20,35 @@ const SCHEMA: &str = "
 #[derive(Clone, PartialEq)]
 pub(super) struct Agreed {
     pub(super) content: String,
-    /// A task wrote it.
-    pub(super) is_output: bool,
+    pub(super) author: Author,
+}
+
+/// Who wrote a file. The numbers are a stored format.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Author {
+    User = 0,
+    Task = 1,
+    /// The user has edited an output.
+    Both = 2,
+}
+
+impl Agreed {
+    /// What a path that had `earlier` has now. `is_output` says that the server knows this content as a task's.
+    pub(super) fn after(earlier: Option<&Self>, content: &str, is_output: bool) -> Self {
+        let author = match earlier {
+            _ if is_output => Author::Task,
+            Some(earlier) if earlier.content == content => earlier.author,
+            Some(earlier) if earlier.author != Author::User => Author::Both,
+            _ => Author::User,
+        };
+        Self { content: content.into(), author }
+    }
+
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let number: i64 = row.get("author")?;
+        let author = [Author::Task, Author::Both].into_iter().find(|&known| known as i64 == number);
+        Ok(Self { content: row.get("content")?, author: author.unwrap_or(Author::User) })
+    }
 }
 
 /// The files and flags of a command that the user has typed. This is a stored format.
@@ -59,15 +86,14 @@ impl Ledger {
     }
 
     pub(super) fn agreed(&self, path: &str) -> Result<Option<Agreed>, RemoteError> {
-        let mut query = self.0.prepare_cached("SELECT content, is_output FROM agreed WHERE path = ?")?;
-        let mut rows = query.query_map([path], |row| Ok(Agreed { content: row.get(0)?, is_output: row.get(1)? }))?;
+        let mut query = self.0.prepare_cached("SELECT content, author FROM agreed WHERE path = ?")?;
+        let mut rows = query.query_map([path], Agreed::read)?;
         Ok(rows.next().transpose()?)
     }
 
     pub(super) fn all_agreed(&self) -> Result<BTreeMap<String, Agreed>, RemoteError> {
-        let mut query = self.0.prepare("SELECT path, content, is_output FROM agreed")?;
-        let rows =
-            query.query_map([], |row| Ok((row.get(0)?, Agreed { content: row.get(1)?, is_output: row.get(2)? })))?;
+        let mut query = self.0.prepare("SELECT path, content, author FROM agreed")?;
+        let rows = query.query_map([], |row| Ok((row.get(0)?, Agreed::read(row)?)))?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
@@ -79,9 +105,9 @@ impl Ledger {
         let transaction = self.0.transaction()?;
         for (path, agreed) in paths {
             match agreed {
-                Some(Agreed { content, is_output }) => transaction
+                Some(Agreed { content, author }) => transaction
                     .prepare_cached("INSERT OR REPLACE INTO agreed VALUES (?, ?, ?)")?
-                    .execute((path, content, is_output)),
+                    .execute((path, content, author as i64)),
                 None => transaction.prepare_cached("DELETE FROM agreed WHERE path = ?")?.execute([path]),
             }?;
         }

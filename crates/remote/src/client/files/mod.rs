@@ -13,7 +13,8 @@ mod transfer;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, thread};
 
 use gleaner_home::{private_file, private_folder};
 use gleaner_model::Environment;
@@ -29,6 +30,8 @@ use crate::{FetchMode, Fetched, RemoteError};
 
 /// A file that changes while it travels is tried so many times.
 const MOST_ROUNDS: usize = 3;
+/// A command that waits longer for its turn says so.
+const SILENT_WAIT: Duration = Duration::from_secs(3);
 
 /// The client's files, as one command sees them.
 pub(super) struct Files {
@@ -39,6 +42,7 @@ pub(super) struct Files {
     /// When the user gave --force, if they did.
     forced_at: Option<SystemTime>,
     is_quiet: bool,
+    say: fn(&str),
 }
 
 /// One command's turn at the mirror. The client's commands take turns, so the relays on a server never meet.
@@ -55,22 +59,35 @@ impl Files {
         records: &Path,
         state_folder: &Path,
         errand: &Errand,
-        forced_at: Option<SystemTime>,
+        began: SystemTime,
+        say: fn(&str),
     ) -> Result<Self, RemoteError> {
         private_folder(records).map_err(RemoteError::cannot(format!("make {}", records.display())))?;
-        let working_folder = errand.invocation.folder.clone().into();
         Ok(Self {
             records: records.into(),
             state_folder: state_folder.into(),
-            working_folder,
-            forced_at,
+            working_folder: errand.invocation.folder.clone().into(),
+            forced_at: errand.is_forced.then_some(began),
             is_quiet: errand.is_quiet,
+            say,
         })
     }
 
+    fn lock(&self) -> io::Result<File> {
+        let lock = private_file(&self.records.join("lock"))?;
+        let began = Instant::now();
+        while lock.try_lock().is_err() {
+            if began.elapsed() > SILENT_WAIT {
+                (self.say)("Waiting for another gleaner command here, which is moving files to or from this server");
+                return lock.lock().map(|()| lock);
+            }
+            thread::sleep(SILENT_WAIT / 100);
+        }
+        Ok(lock)
+    }
+
     fn take_turn<'a>(&'a self, link: &'a Link) -> Result<Turn<'a>, RemoteError> {
-        let lock = private_file(&self.records.join("lock")).and_then(|lock| lock.lock().map(|()| lock));
-        let lock = lock.map_err(RemoteError::cannot(format!("lock {}", self.records.display())))?;
+        let lock = self.lock().map_err(RemoteError::cannot(format!("lock {}", self.records.display())))?;
         let (tree, ledger) = (Tree::open("/".as_ref(), &self.records)?, Ledger::open(&self.records.join("ledger.db"))?);
         Ok(Turn { files: self, link, tree, ledger, _lock: lock })
     }

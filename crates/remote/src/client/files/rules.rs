@@ -42,7 +42,11 @@ mod tests {
         let entry = |word: &str| content(word).map(|content| Entry::example(&content));
         let is_output = there.starts_with(char::is_uppercase);
         let listed = Listed { path: String::new(), entry: entry(there), is_output, was_removed: there.ends_with('!') };
-        verdict(entry(here).as_ref(), &listed, content(agreed).map(|content| Agreed { content, is_output }).as_ref())
+        verdict(
+            entry(here).as_ref(),
+            &listed,
+            content(agreed).map(|content| Agreed::after(None, &content, is_output)).as_ref(),
+        )
     }
 
     #[test]

@@ -8,7 +8,7 @@ use gleaner_model::Environment;
 use gleaner_service::{Footprint, some_of};
 use gleaner_spec::{ClientLookups, Problem, SourcePart, Survey};
 
-use super::ledger::{Agreed, KnownSource};
+use super::ledger::{Agreed, Author, KnownSource};
 use super::rules::{Verdict, verdict};
 use super::scope::Scope;
 use super::transfer::{Traffic, Transfer, in_order};
@@ -35,6 +35,14 @@ impl Sent {
     pub(in crate::client) fn differs_from(&self, earlier: &Self) -> bool {
         self.has_changed_mirror || self.inputs != earlier.inputs
     }
+}
+
+/// What the mirror is to have of a path.
+#[derive(Clone, Copy)]
+enum Need {
+    AsItIs,
+    /// The file was sent once, and is not needed now. If it has changed, it leaves the mirror and is not sent again.
+    NotStale,
 }
 
 /// What one look at both ends has found.
@@ -78,7 +86,8 @@ impl Turn<'_> {
         for round in 1..=MOST_ROUNDS {
             let changes = self.compare(&paths, &mut sent)?;
             let unmade = self.change_mirror(&changes, &mut sent)?;
-            paths = unmade.iter().map(|(change, _)| change.path.clone()).collect();
+            let to_try_again = BTreeSet::from_iter(unmade.iter().map(|(change, _)| &change.path));
+            paths.retain(|(path, _)| to_try_again.contains(path));
             match unmade.iter().find(|(change, outcome)| change.to.is_some() || *outcome != Outcome::InUse) {
                 None => break,
                 Some((change, outcome)) if round == MOST_ROUNDS => return Err(self.refusal(&change.path, outcome)),
@@ -89,64 +98,67 @@ impl Turn<'_> {
     }
 
     /// The `needed` paths with their folders, and those of the mirror's that the server could also come upon: what is gone
-    /// here, and outputs in the projects, even if those are ignored.
+    /// here, and all that is in the projects.
     fn paths_to_compare(
         &self,
         needed: &BTreeSet<PathBuf>,
         projects: &BTreeSet<PathBuf>,
-    ) -> Result<Vec<String>, RemoteError> {
-        let mut paths = BTreeSet::new();
-        for (path, agreed) in self.ledger.all_agreed()? {
-            let is_gone = || fs::metadata(&path).is_err_and(|error| is_absence(&error));
-            if agreed.is_output && projects.iter().any(|project| Path::new(&path).starts_with(project)) || is_gone() {
-                paths.insert(path);
-            }
-        }
+    ) -> Result<Vec<(String, Need)>, RemoteError> {
+        let mut paths = BTreeMap::new();
         for path in needed {
             let name =
                 path.to_str().ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())))?;
-            paths.insert(name.into());
-            for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()).filter_map(Path::to_str) {
-                if !paths.insert(folder.into()) {
+            for name in Path::new(name).ancestors().filter(|path| path.parent().is_some()).filter_map(Path::to_str) {
+                if paths.insert(name.to_owned(), Need::AsItIs).is_some() {
                     break;
                 }
+            }
+        }
+        for (path, agreed) in self.ledger.all_agreed()? {
+            let is_in_project = projects.iter().any(|project| Path::new(&path).starts_with(project));
+            if is_in_project && agreed.author != Author::User {
+                // A later step may be given an output even if that is ignored.
+                paths.insert(path, Need::AsItIs);
+            } else if !paths.contains_key(&path)
+                && (is_in_project || fs::metadata(&path).is_err_and(|it| is_absence(&it)))
+            {
+                paths.insert(path, Need::NotStale);
             }
         }
         Ok(paths.into_iter().collect())
     }
 
     /// Gives the changes that the mirror needs. Fails if both ends have news at a path, as either would be lost.
-    fn compare(&mut self, paths: &[String], sent: &mut Sent) -> Result<Vec<Change>, RemoteError> {
+    fn compare(&mut self, paths: &[(String, Need)], sent: &mut Sent) -> Result<Vec<Change>, RemoteError> {
         let mut found = Comparison::default();
         for some in paths.chunks(MOST_LISTED) {
-            for (path, there) in some.iter().zip(self.list(Request::Look(some.into()))?) {
-                let (here, agreed) = (self.tree.look(path)?, self.ledger.agreed(path)?);
+            let listed = self.list(Request::Look(some.iter().map(|(path, _)| path.clone()).collect()))?;
+            for ((path, need), there) in some.iter().zip(listed) {
+                let (mut here, agreed) = (self.tree.look(path)?, self.ledger.agreed(path)?);
                 let verdict = verdict(here.as_ref(), &there, agreed.as_ref());
-                let is_output = there.is_output && verdict == Verdict::Alike
-                    || agreed
-                        .as_ref()
-                        .zip(here.as_ref())
-                        .is_some_and(|(it, here)| it.is_output && it.content == here.content);
-                if let Some(file) = here.as_ref().filter(|here| !is_output && !here.is_folder()) {
-                    sent.inputs.insert(path.clone(), file.content.clone());
+                match (verdict, need) {
+                    (Verdict::Fetch, _) | (Verdict::InTheWay, Need::NotStale) => continue,
+                    (Verdict::InTheWay, Need::AsItIs) => {
+                        found.in_the_way.push(self.files.shown(path));
+                        continue;
+                    }
+                    (Verdict::Send, Need::NotStale) => here = None,
+                    (Verdict::Send | Verdict::Alike, _) => {}
                 }
-                let now = here.as_ref().map(|here| Agreed { content: here.content.clone(), is_output });
-                let from = there.entry.as_ref().map(|entry| entry.content.clone());
+                let is_output = there.is_output && verdict == Verdict::Alike;
+                let now = here.as_ref().map(|here| Agreed::after(agreed.as_ref(), &here.content, is_output));
+                let input = now.as_ref().filter(|now| now.author != Author::Task && now.content != FOLDER);
+                sent.inputs.extend(input.map(|input| (path.clone(), input.content.clone())));
+                found.removals.extend(there.was_removed.then(|| path.clone()));
                 // Tasks see an input's time and mode too.
-                let is_touched = !is_output && here != there.entry && from.as_deref() != Some(FOLDER);
-                match verdict {
-                    Verdict::Fetch => continue,
-                    Verdict::InTheWay => found.in_the_way.push(self.files.shown(path)),
-                    Verdict::Alike if !is_touched => {
-                        found.agreements.extend((now != agreed).then(|| (path.clone(), now)))
-                    }
-                    Verdict::Alike | Verdict::Send => {
-                        let unknown = Agreed { content: UNKNOWN.into(), is_output: false };
-                        found.agreements.extend(agreed.is_none().then(|| (path.clone(), Some(unknown))));
-                        found.changes.push(Change { path: path.clone(), from, to: here });
-                    }
+                if here == there.entry || verdict == Verdict::Alike && input.is_none() {
+                    found.agreements.extend((now != agreed).then(|| (path.clone(), now)));
+                } else {
+                    found
+                        .agreements
+                        .extend(agreed.is_none().then(|| (path.clone(), Some(Agreed::after(None, UNKNOWN, false)))));
+                    found.changes.push(Change { path: path.clone(), from: there.entry.map(|it| it.content), to: here });
                 }
-                found.removals.extend((there.was_removed && verdict != Verdict::InTheWay).then(|| path.clone()));
             }
         }
         self.tree.save()?;
@@ -174,8 +186,8 @@ impl Turn<'_> {
         for (Change { path, from, to }, _) in made {
             let content = to.map(|entry| entry.content);
             sent.has_changed_mirror |= from != content;
-            let is_output = self.ledger.agreed(&path)?.is_some_and(|it| it.is_output && Some(it.content) == content);
-            agreements.push((path, content.map(|content| Agreed { content, is_output })));
+            let earlier = self.ledger.agreed(&path)?;
+            agreements.push((path, content.map(|content| Agreed::after(earlier.as_ref(), &content, false))));
         }
         self.ledger.agree(agreements)?;
         Ok(unmade)
@@ -199,7 +211,8 @@ impl Turn<'_> {
             // A sweep that can no longer be read is refused when it is next given.
             let footprint = Footprint::of(&Survey::of(part, lookups, &Environment::new()), &self.files.state_folder);
             for path in footprint.iter().flat_map(|it| &it.paths).filter_map(|path| path.to_str()) {
-                let Some(agreed) = self.ledger.agreed(path)?.filter(|it| !it.is_output && !path.contains("/.git/"))
+                let Some(agreed) =
+                    self.ledger.agreed(path)?.filter(|it| it.author == Author::User && !path.contains("/.git/"))
                 else {
                     continue;
                 };

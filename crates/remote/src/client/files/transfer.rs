@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::RemoteError;
 use crate::client::link::Link;
-use crate::tree::{Change, Outcome, Tree};
+use crate::tree::{Change, Entry, Outcome, Tree};
 use crate::wire::{MOST_LISTED, Remainder, Reply, Request, ToServer};
 
 #[derive(Clone, Copy, Default)]
@@ -37,7 +37,7 @@ impl Transfer<'_> {
         let mut received = Vec::new();
         let contents = new_contents(changes);
         for some in contents.chunks(MOST_LISTED) {
-            let request = Request::Prepare(some.iter().map(|(file, size)| (file.hash.clone(), *size)).collect());
+            let request = Request::Prepare(some.iter().map(|file| (file.hash.clone(), file.end)).collect());
             self.link.request(request, |reply, _| {
                 if let Reply::Received(offsets) = reply {
                     received.extend(offsets);
@@ -68,7 +68,7 @@ impl Transfer<'_> {
     /// Makes the changes here. All files arrive before any is placed, so a broken transfer leaves no mixture.
     pub(super) fn fetch(&mut self, changes: &[Change]) -> Result<Vec<Outcome>, RemoteError> {
         let contents = new_contents(changes);
-        let received = contents.iter().map(|(file, size)| self.tree.received(&file.hash, *size));
+        let received = contents.iter().map(|file| self.tree.received(&file.hash, file.end));
         let received = received.collect::<Result<_, _>>()?;
         let (mut remainders, bar) = self.remainders("Fetching", contents, received);
         while !remainders.is_empty() {
@@ -84,21 +84,16 @@ impl Transfer<'_> {
     }
 
     /// What is left of each file after the bytes that are `received`, and a bar for all of that.
-    fn remainders(
-        &self,
-        verb: &str,
-        contents: Vec<(Remainder, u64)>,
-        received: Vec<u64>,
-    ) -> (Vec<Remainder>, ProgressBar) {
-        let lacking = Vec::from_iter(contents.into_iter().zip(received).filter(|((_, size), offset)| offset < size));
-        let bytes = lacking.iter().map(|((_, size), offset)| size - offset).sum();
+    fn remainders(&self, verb: &str, contents: Vec<Remainder>, received: Vec<u64>) -> (Vec<Remainder>, ProgressBar) {
+        let remainders = contents.into_iter().zip(received).map(|(file, offset)| Remainder { offset, ..file });
+        let remainders = Vec::from_iter(remainders.filter(|file| file.offset < file.end));
+        let bytes = remainders.iter().map(|file| file.end - file.offset).sum();
         let bar = if self.shows_progress && bytes > 0 { ProgressBar::new(bytes) } else { ProgressBar::hidden() };
         if let Ok(style) =
             ProgressStyle::with_template(&format!("{verb} {{wide_bar}} {{bytes}} of {{total_bytes}}, {{eta}} to go"))
         {
             bar.set_style(style);
         }
-        let remainders = lacking.into_iter().map(|((file, _), offset)| Remainder { offset, ..file }).collect();
         (remainders, bar.with_finish(ProgressFinish::AndClear))
     }
 
@@ -109,15 +104,16 @@ impl Transfer<'_> {
     }
 }
 
-/// One file for each content that the changes bring, with its size.
-fn new_contents(changes: &[Change]) -> Vec<(Remainder, u64)> {
-    let files = changes
-        .iter()
-        .filter_map(|change| Some((&change.new_file()?.content, (&change.path, change.new_file()?.size))));
-    let whole = |(hash, (path, size)): (&String, (&String, u64))| {
-        (Remainder { path: path.clone(), hash: hash.clone(), offset: 0 }, size)
-    };
-    BTreeMap::from_iter(files).into_iter().map(whole).collect()
+/// One whole file for each content that the changes bring.
+fn new_contents(changes: &[Change]) -> Vec<Remainder> {
+    let mut by_hash = BTreeMap::new();
+    for change in changes {
+        if let Some(Entry { content, size, .. }) = change.new_file() {
+            by_hash
+                .insert(content, Remainder { path: change.path.clone(), hash: content.clone(), offset: 0, end: *size });
+        }
+    }
+    by_hash.into_values().collect()
 }
 
 /// Puts changes in the order in which they can be made. A folder comes before what it holds, and goes after it. Removals
