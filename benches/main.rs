@@ -19,6 +19,7 @@ mod promises;
 mod recorded;
 mod results;
 mod scale;
+mod server;
 mod soak;
 mod speed;
 mod start;
@@ -47,6 +48,7 @@ fn main() -> ExitCode {
         ("costs", &costs::measure),
         ("data", &data::measure),
         ("project", &project::measure),
+        ("server", &server::measure),
         ("promises", &promises::measure),
         ("ghs", &ghs::measure),
         ("dashboard", &dashboard::measure),

@@ -88,6 +88,6 @@ fn a_project_runs_on_after_its_client_is_killed_and_its_outputs_are_fetched_late
     assert!(!mirrored_text(&laptop).contains("private"));
 
     let again = lab.run(&[&flags[..], &sweep].concat());
-    assert!(again.stderr.contains("without `.env`, `identity`") && !again.stderr.contains("Sent "), "{}", again.stderr);
+    assert!(!again.stderr.contains("Sent "), "{}", again.stderr);
     assert_eq!(counts(&again.exits(0)), [0, 3, 0, 0]);
 }

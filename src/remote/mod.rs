@@ -51,6 +51,10 @@ pub(crate) fn run(server: &Server, command: &Command, context: Context) -> Comma
         RemoteError::Disconnected => broke_off(server, "sweeps go on there, and `gleaner wait` follows one again"),
         error => error.into(),
     })?;
+    if code == 128 + libc::SIGTERM {
+        // That is how SIGTERM ends most commands without a server too.
+        std::process::exit(code);
+    }
     ExitStatus::of_code(code)
         .ok_or_else(|| CommandError::could_not_run(format!("gleaner ended on {} with status {code}", server.name)))
 }

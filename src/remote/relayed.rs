@@ -1,13 +1,14 @@
 //! A command that runs on a server for a client. Its working folder is in the client's mirror.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use gleaner_api::documents::count;
+use gleaner_api::documents::{Trouble, count};
 use gleaner_model::SweepId;
 use gleaner_remote::{FetchMode, Fetched, Relayed};
-use gleaner_service::{blocking, some_of};
+use gleaner_service::{blocking, names_missed, some_of};
 use gleaner_spec::{Problem, SourcePart};
 use serde::de::IgnoredAny;
 
@@ -17,6 +18,7 @@ use crate::terminal::say;
 
 /// While a sweep is followed, its outputs are fetched this often, as long as that takes at most a fifth of the time.
 const FETCH_INTERVAL: Duration = Duration::from_secs(2);
+const MOST_CAUSES_LOOKED_AT: usize = 10;
 
 static RELAYED: OnceLock<Relayed> = OnceLock::new();
 
@@ -75,6 +77,23 @@ impl MirroredSweep {
     pub(crate) async fn fetch(&self, mode: FetchMode) -> Result<Fetched, CommandError> {
         let Self { relayed, parts } = self.clone();
         Ok(blocking(move || relayed.fetch(&parts, mode)).await?)
+    }
+
+    /// Says which files that tasks have failed for want of are on the client. The service sees only the mirror.
+    pub(crate) async fn tell_of_unsent(&self, failures: &[Trouble]) -> Result<(), CommandError> {
+        let mut causes = BTreeSet::new();
+        let examples = failures.iter().filter(|failure| causes.insert(&failure.cause)).take(MOST_CAUSES_LOOKED_AT);
+        let names = BTreeSet::from_iter(examples.flat_map(|failure| names_missed(&failure.stderr)));
+        if !names.is_empty() {
+            let Self { relayed, parts } = self.clone();
+            for name in blocking(move || relayed.unsent(&parts, names.into_iter().collect())).await? {
+                let word = shlex::try_quote(&name).unwrap_or_default();
+                say(&format!(
+                    "`{name}` is here but was not sent; add --input {word}, or --project if it is not ignored."
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Fetches outputs as they come, for as long as `following` takes.

@@ -187,3 +187,54 @@ fn a_file_that_is_now_ignored_leaves_the_mirror_when_it_changes_and_a_growing_lo
     });
     assert_eq!(mirrored_text(&laptop).trim_end_matches('.'), "notes");
 }
+
+#[test]
+fn ignored_outputs_reach_a_later_step_after_they_or_their_project_have_been_moved() {
+    let laptop = Laptop::with_hosts(0);
+    let lab = &laptop.lab;
+    lab.write("p/.gitignore", "models/");
+    lab.write("p/train.sh", "mkdir -p models; echo $1 > models/$1");
+    lab.write("p/evaluate.sh", "cat models/* > all");
+    let in_folder = |folder: &str, words: &[&str]| {
+        let mut command = laptop.command(&[&["--json"], words].concat());
+        Finished::of(command.current_dir(lab.folder.join(folder)).spawn().unwrap()).exits(0)
+    };
+    let train = ["run", "--project", "--param", "s=1,2", "--", "sh", "train.sh", "{s}"];
+    in_folder("p", &train);
+    lab.paste("mv p/models away");
+    in_folder("p", &["check", "--project", "--", "true"]);
+    lab.paste("mv away p/models");
+    in_folder("p", &["run", "--project", "--", "sh", "evaluate.sh"]);
+    assert_eq!(lab.read("p/all"), "1\n2\n");
+
+    lab.paste("rm p/all; mv p q");
+    in_folder("q", &["run", "--project", "--", "sh", "evaluate.sh"]);
+    assert_eq!(lab.read("q/all"), "1\n2\n");
+    assert_eq!(counts(&in_folder("q", &train)), [0, 2, 0, 0]);
+}
+
+#[test]
+fn a_file_in_an_outputs_place_is_in_the_way_without_being_sent() {
+    let laptop = Laptop::with_hosts(0);
+    let lab = &laptop.lab;
+    lab.write("out/result", "private");
+    let sweep = ["--output", "out", "--shell", "mkdir -p out; echo new > out/result"];
+    let refused = laptop.run(&[&["run"], &sweep[..]].concat()).exits(2);
+    assert!(text(&refused["errors"][0]["message"]).contains("`out/result`"));
+    assert_eq!([mirrored_text(&laptop), lab.read("out/result")], ["", "private"]);
+    laptop.run(&[&["submit", "--force"], &sweep[..]].concat()).exits(0);
+    laptop.run(&["wait"]).exits(0);
+    assert_eq!(lab.read("out/result"), "new\n");
+}
+
+#[test]
+fn a_task_that_lacks_a_file_of_the_laptops_says_how_to_send_it() {
+    let laptop = Laptop::with_hosts(0);
+    laptop.lab.write("main.sh", "cat table.csv absent.csv");
+    laptop.lab.write("table.csv", "");
+    laptop.lab.write(".env", "");
+    let failed = laptop.run(&["run", "--", "sh", "main.sh"]);
+    assert_eq!(failed.stderr.matches("is here but was not sent").count(), 1, "{}", failed.stderr);
+    assert!(failed.stderr.contains("add --input table.csv"));
+    assert!(laptop.run(&["run", "--project", "--", "true"]).stderr.contains("sent without `.env`"));
+}

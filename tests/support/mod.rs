@@ -5,6 +5,7 @@ pub mod cgroup;
 #[allow(dead_code, reason = "tests and benchmarks each use a part of it")]
 pub mod machine;
 pub mod projects;
+#[allow(dead_code, reason = "tests and benchmarks each use a part of it")]
 pub mod server;
 pub mod sharing;
 pub mod slurm;

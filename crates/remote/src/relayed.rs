@@ -62,6 +62,14 @@ impl Relayed {
         Ok(matches!(self.ask(&Ask::SendAgain)?, Answer::Changed(true)))
     }
 
+    /// Those of the names that the client has in the folder of the sweep with those parts, and has not sent.
+    pub fn unsent(&self, parts: &[SourcePart], names: Vec<String>) -> Result<Vec<String>, RemoteError> {
+        match self.ask(&Ask::Unsent(self.on_client(parts), names))? {
+            Answer::Names(names) => Ok(names),
+            _ => Err(RemoteError::Disconnected),
+        }
+    }
+
     /// Writes a file on the client.
     pub fn write(&self, file: &Path, text: String) -> Result<(), RemoteError> {
         let path = self.path_on_client(&self.folder().join(file)).display().to_string();

@@ -168,6 +168,8 @@ pub(crate) enum Ask {
     Send(Vec<SourcePart>),
     /// The same for the command's own files and flags. Gives `Changed`.
     SendAgain,
+    /// Which of these names are in the sweep's folder, and were not sent? Gives `Names`.
+    Unsent(Vec<SourcePart>, Vec<String>),
     /// Write the text to a file that the command line names.
     Write { path: String, text: String },
     /// Open a tunnel to this dashboard, and show it.
@@ -181,6 +183,7 @@ pub(crate) enum Answer {
     Done,
     Fetched(Fetched),
     Changed(bool),
+    Names(Vec<String>),
     Cleaned(u64),
 }
 

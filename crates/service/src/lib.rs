@@ -25,6 +25,7 @@ mod submit;
 mod sweeps;
 mod workers;
 
+pub use attempts::unsent::names_missed;
 pub use data::flush::flush;
 pub use data::footprint::Footprint;
 pub use data::project::clashes::CLASHES_FOLDER;

@@ -175,12 +175,12 @@ pub(crate) async fn wait(WaitArgs { sweep, timeout, quiet }: WaitArgs, context: 
             "the sweep is not over after {timeout}; it goes on, and `gleaner wait {sweep}` waits again"
         ))
     })??;
-    let fetched = match mirrored {
+    let fetched = match &mirrored {
         Some(mirrored) => mirrored.fetch(FetchMode::AfterWaiting).await?,
         None => Fetched::default(),
     };
     let summary = client.summary(&sweep).await?;
-    show_summary(&summary, quiet)?;
+    show_summary(&summary, mirrored.as_ref(), quiet).await?;
     check_fetched(&fetched, &summary.name)?;
     context.output.show(String::new, || &summary)?;
     // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
@@ -250,11 +250,11 @@ async fn submit_and_follow(
     }
     let (printed_twice, written) = follower.finish();
     let mut summary = client.summary(&sweep).await?;
-    let fetched = match mirrored {
-        Some(mirrored) => fetch_and_check(client, &mirrored, submission, &mut summary).await?,
+    let fetched = match &mirrored {
+        Some(mirrored) => fetch_and_check(client, mirrored, submission, &mut summary).await?,
         None => Fetched::default(),
     };
-    show_summary(&summary, style.is_quiet)?;
+    show_summary(&summary, mirrored.as_ref(), style.is_quiet).await?;
     check_fetched(&fetched, &summary.name)?;
     if let Some(task) = printed_twice.filter(|_| summary.changes.is_none()) {
         let changes =
@@ -320,7 +320,7 @@ async fn submit_and_warn(client: &Client, submission: &Submission) -> Result<Acc
 
 /// Prints how the sweep went on standard error. One that never got as far as a task is an error instead. If it
 /// `is_quiet`, nothing is printed of a sweep that went well.
-fn show_summary(summary: &Summary, is_quiet: bool) -> Result<(), CommandError> {
+async fn show_summary(summary: &Summary, mirrored: Option<&MirroredSweep>, is_quiet: bool) -> Result<(), CommandError> {
     if let Some(reason) = &summary.reason {
         if summary.bad_input {
             return Err(Problem::new(reason).into());
@@ -331,6 +331,9 @@ fn show_summary(summary: &Summary, is_quiet: bool) -> Result<(), CommandError> {
     }
     if !is_quiet || exit_status(summary) != ExitStatus::Done || !summary.undeclared.is_empty() {
         to_stderr(&report::run::text(summary));
+    }
+    if let Some(mirrored) = mirrored {
+        mirrored.tell_of_unsent(&summary.failures).await?;
     }
     Ok(())
 }

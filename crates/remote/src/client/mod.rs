@@ -127,6 +127,7 @@ impl Visit {
                 let now = self.files.send_own(&self.link, &self.errand, Some(&self.sent))?;
                 return Ok(Answer::Changed(now.differs_from(&self.sent)));
             }
+            Ask::Unsent(parts, names) => return self.files.unsent(&self.link, &parts, names).map(Answer::Names),
             Ask::Write { path, text } => self.write(&normalize(path.as_ref()), &text)?,
             Ask::Show(dashboard) => show(self.open_tunnel(dashboard)?),
             Ask::Clean => return self.files.clean(&self.link).map(Answer::Cleaned),
@@ -135,7 +136,7 @@ impl Visit {
     }
 
     fn tell_of(&self, sent: &Sent) {
-        for omission in &sent.omissions {
+        for omission in sent.omissions.iter().filter(|_| sent.has_changed_mirror) {
             (self.say)(omission);
         }
         if let Some(traffic) = sent.traffic.in_words().filter(|_| !self.errand.is_quiet) {

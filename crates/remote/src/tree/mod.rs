@@ -19,6 +19,7 @@ use gleaner_protocol::{FileVersion, MOST_DATA, hash_of, nanoseconds};
 use gleaner_service::flush;
 use index::HashIndex;
 use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
 
 use crate::RemoteError;
 use crate::wire::Remainder;
@@ -86,6 +87,11 @@ impl Entry {
             is_executable: false,
             is_private: false,
         }
+    }
+
+    /// The same file with nothing in it.
+    pub(crate) fn emptied(self) -> Self {
+        if self.is_folder() { self } else { Self { content: blake3::hash(&[]).to_string(), size: 0, ..self } }
     }
 
     pub(crate) fn is_folder(&self) -> bool {
@@ -264,21 +270,26 @@ impl Tree {
         Ok(Outcome::Done)
     }
 
-    /// A hidden file beside `target` with the entry's content, or `None` if that has not arrived.
-    fn whole_file(&self, entry: &Entry, target: &Path, path: &str) -> Result<Option<tempfile::TempPath>, RemoteError> {
+    /// A hidden file beside `target` with the entry's content, or `None` if that has not arrived. Its name follows from the
+    /// path, so that the next try replaces one that a killed command has left.
+    fn whole_file(&self, entry: &Entry, target: &Path, path: &str) -> Result<Option<TempPath>, RemoteError> {
         let arrival = self.arrival(&entry.content)?;
         let copy = self.copy_of(&entry.content)?;
-        let folder = target.parent().unwrap_or(target);
+        let is_whole = |file: &Path| hash_of(file).is_ok_and(|hash| hash == entry.content);
         let make = || {
-            fs::create_dir_all(folder)?;
-            let mut file = tempfile::Builder::new().prefix(".gleaner-").tempfile_in(folder)?;
-            let source = copy.as_ref().unwrap_or(&arrival);
-            // The state folder may be on another file system than the target.
-            if source.exists() && (copy.is_some() || fs::rename(source, file.path()).is_err()) {
-                io::copy(&mut File::open(source)?, file.as_file_mut())?;
-            }
+            fs::create_dir_all(target.parent().unwrap_or(target))?;
+            let name = format!(".gleaner-{}", &blake3::hash(path.as_bytes()).to_hex()[..16]);
+            let file = TempPath::try_from_path(target.with_file_name(name))?;
+            let mut new = File::options().write(true).create(true).truncate(true).mode(0o600).open(&file)?;
+            let is_ready = match &copy {
+                _ if entry.size == 0 => is_whole(&file),
+                Some(copy) => io::copy(&mut File::open(copy)?, &mut new).map(|_| is_whole(&file))?,
+                None if !is_whole(&arrival) => false,
+                // The state folder may be on another file system than the target.
+                None => fs::rename(&arrival, &file).or_else(|_| fs::copy(&arrival, &file).map(drop)).map(|()| true)?,
+            };
             fs::remove_file(&arrival).or_else(|error| if is_absence(&error) { Ok(()) } else { Err(error) })?;
-            Ok((hash_of(file.path())? == entry.content).then(|| file.into_temp_path()))
+            Ok(is_ready.then_some(file))
         };
         make().map_err(RemoteError::cannot(format!("write {path}")))
     }

@@ -169,8 +169,11 @@ impl Attempts {
         if let [(path, kept), others @ ..] = &fetched.originals[..] {
             let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
             let label = sweep.task(assignment.task).label();
-            let note =
-                format!("{label} has rewritten `{path}`{more}; the file as it was is kept as {}", kept.display());
+            let place = match gleaner_model::mirror::root_of(&sweep.task(assignment.task).base) {
+                Some(_) => "on the server, and here when the new one is fetched".into(),
+                None => format!("as {}", kept.display()),
+            };
+            let note = format!("{label} has rewritten `{path}`{more}; the file as it was is kept {place}");
             cx.journal.note(assignment.sweep, note);
         }
         cx.journal.writes().results().finish(NewResult {

@@ -7,7 +7,7 @@ pub(crate) mod checkpoints;
 mod collect;
 pub(crate) mod orders;
 pub(crate) mod staging;
-mod unsent;
+pub(crate) mod unsent;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

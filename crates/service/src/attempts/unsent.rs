@@ -46,13 +46,43 @@ pub(super) fn advice(
     let task = Some(version.sweep.task(id)).filter(|task| task.wd.is_none())?;
     let project =
         order.project.as_ref().and_then(|_| Project::of(&task.base, &version.loaded(), &version.inputs, store).ok());
-    let is_complaint = |line: &&str| {
-        let line = line.to_lowercase();
-        PHRASES.iter().any(|phrase| line.contains(phrase))
-    };
     let lines = report.stderr.text.lines().rev().chain(report.stdout.text.lines().rev());
     let search = Search { task: &task, project: project.as_deref(), order };
     lines.filter(is_complaint).take(MOST_LINES).find_map(|line| search.in_line(line))
+}
+
+fn is_complaint(line: &&str) -> bool {
+    let line = line.to_lowercase();
+    PHRASES.iter().any(|phrase| line.contains(phrase))
+}
+
+/// The names that a task may have lacked, by what it has printed. This is for a client, whose files are not here to be seen.
+pub fn names_missed(printed: &str) -> Vec<String> {
+    let in_line = |line| match module_in(line).map(|module| module.replace('.', "/")) {
+        Some(path) => vec![format!("{path}.py"), format!("{path}/")],
+        None => names_in(line).map(String::from).collect(),
+    };
+    printed.lines().rev().filter(is_complaint).take(MOST_LINES).flat_map(in_line).collect()
+}
+
+fn quoted_in(line: &str) -> impl Iterator<Item = &str> {
+    line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2)
+}
+
+/// The Python module that a complaint is about, if it is about one.
+fn module_in(line: &str) -> Option<String> {
+    let mut parts = Vec::from_iter(quoted_in(line).take(2));
+    // In "cannot import name 'b' from 'a'", the module may be `a.b`.
+    parts.reverse();
+    (line.contains("No module named") || line.contains("cannot import name")).then(|| parts.join("."))
+}
+
+/// The parts of a complaint that may be a file's name.
+fn names_in(line: &str) -> impl Iterator<Item = &str> {
+    // An apostrophe, as in "can't open file 'x'", turns the quotes inside out.
+    let between = line.split(['\'', '"']).step_by(2).chain(line.split(": "));
+    let words = line.split_whitespace().map(|word| word.trim_matches(|letter| ":;,()[]'\"`‘’".contains(letter)));
+    quoted_in(line).chain(between).chain(words).take(2 * MOST_WORDS).map(str::trim)
 }
 
 struct Search<'a> {
@@ -63,10 +93,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn in_line(&self, line: &str) -> Option<String> {
-        let quoted = Vec::from_iter(line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2));
-        if line.contains("No module named") || line.contains("cannot import name") {
-            // In "cannot import name 'b' from 'a'", the module may be `a.b`.
-            let module = Vec::from_iter(quoted.iter().take(2).rev().copied()).join(".");
+        if let Some(module) = module_in(line) {
             return self.for_module(&module);
         }
         if let Some(start) = line.strip_suffix(": command not found").or(line.strip_suffix(": not found"))
@@ -75,11 +102,7 @@ impl Search<'_> {
             let advice = format!("`{name}` is here, but a shell looks for programs on its PATH; write it as ./{name}");
             return self.task.base.join(name).is_file().then_some(advice);
         }
-        // An apostrophe, as in "can't open file 'x'", turns the quotes inside out.
-        let between = line.split(['\'', '"']).step_by(2).chain(line.split(": "));
-        let words = line.split_whitespace().map(|word| word.trim_matches(|letter| ":;,()[]'\"`‘’".contains(letter)));
-        let mut names = quoted.into_iter().chain(between).chain(words).take(2 * MOST_WORDS);
-        names.find_map(|name| self.for_file(name.trim()))
+        names_in(line).find_map(|name| self.for_file(name))
     }
 
     /// Python looks beside the script, and in the working folder.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gleaner_model::{FileRef, TaskFolder, normalize};
-use gleaner_spec::{Problem, Recipe, Survey, Sweep};
+use gleaner_spec::{Problem, Recipe, RecipeFile, Survey, Sweep};
 
 use super::inputs::{files_of, sendable, unreadable};
 use super::project::files_for_mirror;
@@ -14,8 +14,10 @@ use super::virtual_environments;
 /// All paths are absolute.
 #[derive(Default)]
 pub struct Footprint {
-    /// The files and folders that the sweep reads, and those that are in its outputs' places.
+    /// The files and folders that the sweep reads.
     pub paths: BTreeSet<PathBuf>,
+    /// Those that count only by being there, such as the ones in its outputs' places.
+    pub present: BTreeSet<PathBuf>,
     /// The declared outputs.
     pub outputs: BTreeSet<FileRef>,
     /// The folders in which tasks may write anything.
@@ -56,7 +58,7 @@ impl Footprint {
         }
         for output in &self.outputs {
             // Fetching looks again before it replaces anything, so no file that is missed here is lost.
-            self.paths.extend(files_of(output, Path::new("/")).into_iter().flatten().map(|(_, path)| path));
+            self.present.extend(files_of(output, Path::new("/")).into_iter().flatten().map(|(_, path)| path));
         }
         Ok(())
     }
@@ -64,7 +66,10 @@ impl Footprint {
     fn add_environments(&mut self, sweep: &Sweep) -> Result<(), Problem> {
         for task in sweep.tasks_by_environment().into_iter().map(|id| sweep.task(id)) {
             let recipe = Recipe::read(&task.base, task.environment.as_deref().unwrap_or_default())?;
-            self.paths.extend(recipe.files.keys().map(|name| normalize(&task.base.join(name))));
+            for (name, file) in recipe.files {
+                let paths = if file == RecipeFile::Withheld { &mut self.present } else { &mut self.paths };
+                paths.insert(normalize(&task.base.join(name)));
+            }
         }
         Ok(())
     }

@@ -63,6 +63,7 @@ fn take(task: &Task, name: &str, inputs: &SweepInputs, store: &Store) -> Result<
         };
         let entry = match file {
             RecipeFile::Text(text) => Some(inputs.take_text(&path, &text)),
+            RecipeFile::Withheld => Some(inputs.take_text(&path, "Not sent.\n")),
             // What a task has written inside a package's folder would change the environment at every run.
             RecipeFile::Unchanged
                 if is_source(&path) || store.outputs().at_path(&whole.to_string_lossy())?.is_empty() =>

@@ -233,6 +233,9 @@ impl<'a> Review<'a> {
 
     fn explain(&mut self, id: TaskId, clauses: &[String]) {
         let Some(explanations) = &mut self.explanations else { return };
+        let mut clauses = clauses.to_vec();
+        // A file may be both an input and a part of the project.
+        clauses.dedup();
         let text = clauses.join("; ");
         // Neighbours mostly have one explanation, and share its text.
         let same = explanations.range(..id).next_back().map(|(_, it)| it.clone()).filter(|it| **it == text);

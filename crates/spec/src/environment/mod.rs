@@ -67,6 +67,8 @@ pub enum RecipeFile {
     Unchanged,
     /// As this text, which is in UTF-8 and has no absolute path of a file that is sent.
     Text(String),
+    /// Without its text. A build only needs it to be there.
+    Withheld,
 }
 
 /// All that an environment is built from.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use gleaner_model::normalize;
 
 use super::pyproject::{self, Pyproject};
-use super::{RecipeReader, sources_in};
+use super::{RecipeFile, RecipeReader, sources_in};
 use crate::Problem;
 
 /// The settings of a build that are not TOML. Any word in them may name a file.
@@ -66,7 +66,7 @@ pub(super) fn read(reader: &mut RecipeReader, folder: &Path) -> Result<(), Probl
         parts.extend(entries.iter().filter(|entry| !NOT_PACKAGES.contains(&name_of(entry)) && holds(entry, &["py"])));
     }
     for document in entries.iter().filter(|entry| is_document(entry)) {
-        reader.add_text(document, "Not sent.\n".into());
+        reader.recipe.files.insert(reader.name(document), RecipeFile::Withheld);
     }
     let named = settings.words.iter().map(|word| normalize(&folder.join(word))).filter(|path| path.starts_with(folder));
     for file in parts.into_iter().flat_map(|part| sources_in(part, None).chain([part.clone()])).chain(named) {

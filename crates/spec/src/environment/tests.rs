@@ -89,7 +89,7 @@ fn a_package_is_taken_without_the_data_results_and_scripts_beside_it() {
         (".venv/pyvenv.cfg", ""),
     ];
     assert_eq!(names(&files), "README.md my_lib/__init__.py my_lib/table.csv pyproject.toml uv.lock");
-    assert_eq!(read(&files).unwrap().files["README.md"], RecipeFile::Text("Not sent.\n".into()));
+    assert_eq!(read(&files).unwrap().files["README.md"], RecipeFile::Withheld);
 }
 
 #[test]

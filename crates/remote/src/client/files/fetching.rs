@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use gleaner_home::private_folder;
 use gleaner_service::flush;
 
-use super::ledger::{Agreed, Author, KnownSource};
+use super::ledger::KnownSource;
 use super::rules::{Verdict, verdict};
 use super::scope::Scope;
 use super::transfer::{Traffic, Transfer, in_order};
 use super::{MOST_ROUNDS, Turn};
-use crate::tree::{Change, Entry, FOLDER, Outcome};
+use crate::tree::{Change, Entry, FOLDER, Outcome, content_of};
 use crate::wire::{Listed, Request};
 use crate::{FetchMode, Fetched, RemoteError};
 
@@ -35,9 +35,14 @@ impl Turn<'_> {
             let mut results = Vec::from_iter(changes.into_iter().zip(outcomes));
             // A folder stays if the user keeps something in it.
             results.retain(|(change, outcome)| change.to.is_some() || *outcome != Outcome::InUse);
-            let made =
-                results.extract_if(.., |(_, outcome)| *outcome == Outcome::Done).map(|(change, _)| change).collect();
-            self.record(made, &outputs, &mut fetched)?;
+            let made = Vec::from_iter(results.extract_if(.., |(_, it)| *it == Outcome::Done).map(|(change, _)| change));
+            fetched.removed += made.iter().filter(|it| it.to.is_none() && it.from.as_deref() != Some(FOLDER)).count();
+            let made = BTreeSet::from_iter(made.iter().map(|change| &change.path));
+            outputs.retain(|there| made.contains(&there.path));
+            self.enter(&Vec::from_iter(&outputs))?;
+            self.forget_removals(&Vec::from_iter(
+                outputs.iter().filter(|it| it.was_removed).map(|it| it.path.clone()),
+            ))?;
             let Some((change, outcome)) = results.first() else { break };
             if round == MOST_ROUNDS {
                 let path = self.files.shown(&change.path);
@@ -61,22 +66,21 @@ impl Turn<'_> {
         fetched: &mut Fetched,
     ) -> Result<Vec<Change>, RemoteError> {
         (fetched.in_the_way, fetched.edited) = Default::default();
-        let (mut changes, mut agreements, mut heard) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut changes, mut alike, mut heard, mut kept) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for there @ Listed { path, .. } in outputs {
             let (here, agreed) = (self.tree.look(path)?, self.ledger.agreed(path)?);
+            let written = self.ledger.output_at(path)?;
             let is_requested = mode == FetchMode::OnRequest && there.is_output;
-            let is_taken = match verdict(here.as_ref(), there, agreed.as_ref()) {
+            let is_taken = match verdict(here.as_ref(), there, agreed.as_deref()) {
                 Verdict::Alike => {
-                    let now =
-                        there.entry.as_ref().map(|it| Agreed::after(agreed.as_ref(), &it.content, there.is_output));
-                    agreements.extend((now != agreed).then(|| (path.clone(), now)));
+                    let content = content_of(here.as_ref());
+                    alike.extend((content != agreed.as_deref() || content != written.as_deref()).then_some(there));
                     false
                 }
                 Verdict::Fetch => {
-                    let is_users =
-                        |file: &&Entry| file.size > 0 && agreed.as_ref().is_some_and(|it| it.author != Author::Task);
-                    if let Some(file) = here.as_ref().filter(is_users) {
-                        self.keep(path, file)?;
+                    if let Some(file) = here.as_ref().filter(|it| it.size > 0 && written.as_ref() != Some(&it.content))
+                    {
+                        kept.push((path, self.keep(path, file)?));
                     }
                     true
                 }
@@ -97,7 +101,15 @@ impl Turn<'_> {
                 heard.push(path.clone());
             }
         }
-        self.ledger.agree(agreements)?;
+        if let [(path, copy), others @ ..] = &kept[..] {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            (self.files.say)(&format!(
+                "An output replaces `{}`{more}; yours is kept as {}",
+                self.files.shown(path),
+                copy.display()
+            ));
+        }
+        self.enter(&alike)?;
         self.forget_removals(&heard)?;
         Ok(in_order(changes))
     }
@@ -110,9 +122,9 @@ impl Turn<'_> {
         self.files.forced_at.is_some_and(|forced| fs::metadata(path).is_ok_and(|file| changed(file) <= forced))
     }
 
-    /// Copies a file of the user's that a task was given and has replaced. The server keeps it too, but
-    /// the user must not depend on that.
-    fn keep(&self, path: &str, file: &Entry) -> Result<(), RemoteError> {
+    /// Copies a file of the user's that a task was given and has replaced, and says where to. The server keeps it too,
+    /// but the user must not depend on that.
+    fn keep(&self, path: &str, file: &Entry) -> Result<PathBuf, RemoteError> {
         let folder = self.files.records.join("replaced").join(&file.content[..16]);
         let copy = folder.join(Path::new(path).file_name().unwrap_or_default());
         let keep = || {
@@ -120,27 +132,19 @@ impl Turn<'_> {
             fs::copy(path, &copy)?;
             flush([copy.as_path()], &self.files.records)
         };
-        keep().map_err(RemoteError::cannot(format!("keep a copy of {path} in {}", folder.display())))
+        keep().map_err(RemoteError::cannot(format!("keep a copy of {path} in {}", folder.display())))?;
+        Ok(copy)
     }
 
-    /// Enters the changes that were made in the ledger, with the folders that they are in.
-    fn record(&mut self, made: Vec<Change>, outputs: &[Listed], fetched: &mut Fetched) -> Result<(), RemoteError> {
-        let restored = BTreeSet::from_iter(outputs.iter().filter(|there| !there.is_output).map(|there| &there.path));
-        let removed = BTreeSet::from_iter(outputs.iter().filter(|there| there.was_removed).map(|there| &there.path));
-        let heard = Vec::from_iter(made.iter().map(|change| change.path.clone()).filter(|path| removed.contains(path)));
-        let folders = made.iter().flat_map(|change| Path::new(&change.path).ancestors().skip(1));
-        let mut agreements = Vec::new();
-        for folder in BTreeSet::from_iter(folders.filter(|folder| folder.parent().is_some()).filter_map(Path::to_str)) {
-            if self.ledger.agreed(folder)?.is_none() {
-                agreements.push((folder.to_owned(), Some(Agreed::after(None, FOLDER, false))));
-            }
-        }
-        for Change { path, from, to } in made {
-            fetched.removed += usize::from(to.is_none() && from.as_deref() != Some(FOLDER));
-            let is_output = !restored.contains(&path);
-            agreements.push((path, to.map(|entry| Agreed::after(None, &entry.content, is_output))));
-        }
-        self.ledger.agree(agreements)?;
-        self.forget_removals(&heard)
+    /// Enters in the ledger that the client has these paths as the mirror has them, with the folders that they are in.
+    fn enter(&mut self, listed: &[&Listed]) -> Result<(), RemoteError> {
+        let row = |there: &Listed, counts: bool| {
+            (there.path.clone(), content_of(there.entry.as_ref()).filter(|_| counts).map(String::from))
+        };
+        let folders = listed.iter().flat_map(|there| Path::new(&there.path).ancestors().skip(1));
+        let folders = BTreeSet::from_iter(folders.filter(|folder| folder.parent().is_some()).filter_map(Path::to_str));
+        let folders = folders.into_iter().map(|folder| (folder.into(), Some(FOLDER.into())));
+        self.ledger.note_outputs(listed.iter().map(|there| row(there, there.is_output)).collect())?;
+        self.ledger.agree(folders.chain(listed.iter().map(|there| row(there, true))).collect())
     }
 }

@@ -1,55 +1,28 @@
-//! What a client remembers of one mirror: what both ends have agreed on, and which sweeps the user has given it.
+//! What a client remembers of one mirror: what both ends have agreed on, what tasks have written, and which sweeps the user has given it.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use gleaner_spec::{ClientLookups, CommandLine, SourcePart};
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
 use super::scope::Scope;
 use crate::RemoteError;
 
-/// This is a stored format.
+/// This is a stored format. A content is a file's hash, or `FOLDER`.
 const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS agreed (path TEXT PRIMARY KEY, content TEXT NOT NULL, author INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+    -- What the client had at each path when the mirror last knew of it.
+    CREATE TABLE IF NOT EXISTS agreed (path TEXT PRIMARY KEY, content TEXT NOT NULL) STRICT, WITHOUT ROWID;
+    -- What tasks have written. A row outlasts its file, which the user may have moved for a while.
+    CREATE TABLE IF NOT EXISTS outputs (path TEXT PRIMARY KEY, content TEXT NOT NULL) STRICT, WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS outputs_by_content ON outputs (content);
+    CREATE TABLE IF NOT EXISTS projects (path TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS sources (hash TEXT PRIMARY KEY, folder TEXT NOT NULL, record TEXT NOT NULL) STRICT;
     CREATE INDEX IF NOT EXISTS sources_by_folder ON sources (folder);";
 
-/// What both ends had at a path when they last agreed on it.
-#[derive(Clone, PartialEq)]
-pub(super) struct Agreed {
-    pub(super) content: String,
-    pub(super) author: Author,
-}
-
-/// Who wrote a file. The numbers are a stored format.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Author {
-    User = 0,
-    Task = 1,
-    /// The user has edited an output.
-    Both = 2,
-}
-
-impl Agreed {
-    /// What a path that had `earlier` has now. `is_output` says that the server knows this content as a task's.
-    pub(super) fn after(earlier: Option<&Self>, content: &str, is_output: bool) -> Self {
-        let author = match earlier {
-            _ if is_output => Author::Task,
-            Some(earlier) if earlier.content == content => earlier.author,
-            Some(earlier) if earlier.author != Author::User => Author::Both,
-            _ => Author::User,
-        };
-        Self { content: content.into(), author }
-    }
-
-    fn read(row: &Row) -> rusqlite::Result<Self> {
-        let number: i64 = row.get("author")?;
-        let author = [Author::Task, Author::Both].into_iter().find(|&known| known as i64 == number);
-        Ok(Self { content: row.get("content")?, author: author.unwrap_or(Author::User) })
-    }
-}
+/// A path with its content, or with `None` if nothing is there.
+pub(super) type Row = (String, Option<String>);
 
 /// The files and flags of a command that the user has typed. This is a stored format.
 #[derive(Serialize, Deserialize)]
@@ -85,33 +58,62 @@ impl Ledger {
         Ok(Self(db))
     }
 
-    pub(super) fn agreed(&self, path: &str) -> Result<Option<Agreed>, RemoteError> {
-        let mut query = self.0.prepare_cached("SELECT content, author FROM agreed WHERE path = ?")?;
-        let mut rows = query.query_map([path], Agreed::read)?;
-        Ok(rows.next().transpose()?)
+    pub(super) fn agreed(&self, path: &str) -> Result<Option<String>, RemoteError> {
+        self.content_in("agreed", path)
     }
 
-    pub(super) fn all_agreed(&self) -> Result<BTreeMap<String, Agreed>, RemoteError> {
-        let mut query = self.0.prepare("SELECT path, content, author FROM agreed")?;
-        let rows = query.query_map([], |row| Ok((row.get(0)?, Agreed::read(row)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
+    pub(super) fn all_agreed(&self) -> Result<Vec<(String, String)>, RemoteError> {
+        let mut query = self.0.prepare("SELECT path, content FROM agreed")?;
+        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
     }
 
-    /// `None` stands for a path at which neither end has anything.
-    pub(super) fn agree(
-        &mut self,
-        paths: impl IntoIterator<Item = (String, Option<Agreed>)>,
-    ) -> Result<(), RemoteError> {
+    pub(super) fn agree(&mut self, rows: Vec<Row>) -> Result<(), RemoteError> {
+        self.put_in("agreed", rows)
+    }
+
+    /// What a task last wrote at the path.
+    pub(super) fn output_at(&self, path: &str) -> Result<Option<String>, RemoteError> {
+        self.content_in("outputs", path)
+    }
+
+    pub(super) fn outputs_in(&self, folder: &Path) -> Result<Vec<String>, RemoteError> {
+        let mut query =
+            self.0.prepare_cached("SELECT path FROM outputs WHERE path > ?1 || '/' AND path < ?1 || '0'")?;
+        Ok(query.query_map([folder.display().to_string()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn has_output_with(&self, content: &str) -> Result<bool, RemoteError> {
+        Ok(self.0.prepare_cached("SELECT 1 FROM outputs WHERE content = ?")?.exists([content])?)
+    }
+
+    pub(super) fn note_outputs(&mut self, rows: Vec<Row>) -> Result<(), RemoteError> {
+        self.put_in("outputs", rows)
+    }
+
+    fn content_in(&self, table: &str, path: &str) -> Result<Option<String>, RemoteError> {
+        let mut query = self.0.prepare_cached(&format!("SELECT content FROM {table} WHERE path = ?"))?;
+        Ok(query.query_row([path], |row| row.get(0)).optional()?)
+    }
+
+    fn put_in(&mut self, table: &str, rows: Vec<Row>) -> Result<(), RemoteError> {
         let transaction = self.0.transaction()?;
-        for (path, agreed) in paths {
-            match agreed {
-                Some(Agreed { content, author }) => transaction
-                    .prepare_cached("INSERT OR REPLACE INTO agreed VALUES (?, ?, ?)")?
-                    .execute((path, content, author as i64)),
-                None => transaction.prepare_cached("DELETE FROM agreed WHERE path = ?")?.execute([path]),
+        let (insert, delete) =
+            (format!("INSERT OR REPLACE INTO {table} VALUES (?, ?)"), format!("DELETE FROM {table} WHERE path = ?"));
+        for (path, content) in rows {
+            match content {
+                Some(content) => transaction.prepare_cached(&insert)?.execute([path, content]),
+                None => transaction.prepare_cached(&delete)?.execute([path]),
             }?;
         }
         Ok(transaction.commit()?)
+    }
+
+    /// Enters the folders of these projects, and gives those of all that it knows.
+    pub(super) fn projects_with(&self, projects: &BTreeSet<PathBuf>) -> Result<Vec<String>, RemoteError> {
+        for project in projects {
+            self.0.execute("INSERT OR IGNORE INTO projects VALUES (?)", [project.display().to_string()])?;
+        }
+        Ok(self.0.prepare("SELECT path FROM projects")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     /// The sources that were given in this folder, the oldest first.

@@ -1,11 +1,12 @@
 //! Keeps the user's files and their mirror alike.
 //!
-//! Before a command runs, `sending` gives the mirror all that its sweep reads or would replace, and takes out of it what the
+//! Before a command runs, `sending` gives the mirror what its sweep `needs`, and takes out of it what the
 //! user has removed. `fetching` brings outputs within a sweep's `scope`. Both go by the `rules`, with what the `ledger`
 //! remembers, and leave the bytes to `transfer`.
 
 mod fetching;
 mod ledger;
+mod needs;
 mod rules;
 mod scope;
 mod sending;
@@ -17,7 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use gleaner_home::{private_file, private_folder};
-use gleaner_model::Environment;
+use gleaner_model::{Environment, normalize};
 use gleaner_spec::{Problem, SourcePart};
 use ledger::{KnownSource, Ledger};
 pub(super) use sending::Sent;
@@ -119,10 +120,30 @@ impl Files {
         Ok(fetched)
     }
 
+    /// Those of the names that are files or folders in the sweep's folder, and that the mirror lacks.
+    pub(super) fn unsent(
+        &self,
+        link: &Link,
+        parts: &[SourcePart],
+        mut names: Vec<String>,
+    ) -> Result<Vec<String>, RemoteError> {
+        let turn = self.take_turn(link)?;
+        let folders = Vec::from_iter(turn.sources_of(parts)?.into_iter().map(|source| source.part.folder));
+        names.retain(|name| {
+            folders.iter().any(|folder| {
+                let path = normalize(&folder.join(name));
+                let is_unsent = || turn.ledger.agreed(&path.to_string_lossy()).is_ok_and(|agreed| agreed.is_none());
+                // A complaint's own words, such as "data" or "test", are also the names of folders.
+                path.starts_with(folder) && (path.is_file() || name.contains('/') && path.is_dir()) && is_unsent()
+            })
+        });
+        Ok(names)
+    }
+
     /// Removes from the mirror what both ends have agreed on, and gives the size of that.
     pub(super) fn clean(&self, link: &Link) -> Result<u64, RemoteError> {
         let turn = self.take_turn(link)?;
-        let agreed = Vec::from_iter(turn.ledger.all_agreed()?.into_iter().map(|(path, agreed)| (path, agreed.content)));
+        let agreed = turn.ledger.all_agreed()?;
         let mut freed = 0;
         for request in agreed.chunks(MOST_LISTED).map(|some| Request::Remove(some.into())).chain([Request::Tidy]) {
             link.request(request, |reply, _| {

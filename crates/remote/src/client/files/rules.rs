@@ -1,7 +1,6 @@
 //! Which end's version of a path counts. That follows from what the client has, what the mirror has, and what both had when
 //! they last agreed.
 
-use super::ledger::Agreed;
 use crate::tree::{Entry, content_of};
 use crate::wire::Listed;
 
@@ -16,9 +15,8 @@ pub(super) enum Verdict {
     Send,
 }
 
-pub(super) fn verdict(here: Option<&Entry>, there: &Listed, agreed: Option<&Agreed>) -> Verdict {
+pub(super) fn verdict(here: Option<&Entry>, there: &Listed, agreed: Option<&str>) -> Verdict {
     let (own, mirrored) = (content_of(here), content_of(there.entry.as_ref()));
-    let agreed = agreed.map(|agreed| agreed.content.as_str());
     if own == mirrored {
         return Verdict::Alike;
     }
@@ -42,11 +40,7 @@ mod tests {
         let entry = |word: &str| content(word).map(|content| Entry::example(&content));
         let is_output = there.starts_with(char::is_uppercase);
         let listed = Listed { path: String::new(), entry: entry(there), is_output, was_removed: there.ends_with('!') };
-        verdict(
-            entry(here).as_ref(),
-            &listed,
-            content(agreed).map(|content| Agreed::after(None, &content, is_output)).as_ref(),
-        )
+        verdict(entry(here).as_ref(), &listed, content(agreed).as_deref())
     }
 
     #[test]

@@ -1,19 +1,19 @@
 //! Giving the mirror what a command needs. Afterwards the server finds there just what the command would find here.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gleaner_model::Environment;
 use gleaner_service::{Footprint, some_of};
 use gleaner_spec::{ClientLookups, Problem, SourcePart, Survey};
 
-use super::ledger::{Agreed, Author, KnownSource};
+use super::ledger::KnownSource;
+use super::needs::Need;
 use super::rules::{Verdict, verdict};
 use super::scope::Scope;
 use super::transfer::{Traffic, Transfer, in_order};
 use super::{MOST_ROUNDS, Turn};
-use crate::tree::{Change, FOLDER, Outcome, is_absence};
+use crate::tree::{Change, Entry, FOLDER, Outcome, content_of};
 use crate::wire::{MOST_LISTED, Request};
 use crate::{FetchMode, RemoteError};
 
@@ -25,7 +25,7 @@ pub(in crate::client) struct Sent {
     pub(in crate::client) lookups: ClientLookups,
     pub(in crate::client) omissions: Vec<String>,
     pub(in crate::client) traffic: Traffic,
-    has_changed_mirror: bool,
+    pub(in crate::client) has_changed_mirror: bool,
     /// The contents of the user's own files, by their paths.
     inputs: BTreeMap<String, String>,
 }
@@ -37,23 +37,12 @@ impl Sent {
     }
 }
 
-/// What the mirror is to have of a path.
-#[derive(Clone, Copy)]
-enum Need {
-    AsItIs,
-    /// The file was sent once, and is not needed now. If it has changed, it leaves the mirror and is not sent again.
-    NotStale,
-}
-
 /// What one look at both ends has found.
 #[derive(Default)]
 struct Comparison {
     changes: Vec<Change>,
-    /// The paths at which both ends have the same, where the ledger does not say so yet.
-    agreements: Vec<(String, Option<Agreed>)>,
-    in_the_way: Vec<String>,
-    /// The removals that no longer matter.
-    removals: Vec<String>,
+    /// What the ledger is to say of each changed path, once the change is made.
+    contents: BTreeMap<String, Option<String>>,
 }
 
 impl Turn<'_> {
@@ -70,24 +59,25 @@ impl Turn<'_> {
             self.fetch(&earlier, FetchMode::Beforehand)?;
         }
         let mut sent = Sent::default();
-        let mut needed = BTreeSet::from_iter(reads.iter().cloned());
-        let mut projects = BTreeSet::new();
+        let mut all = Footprint { paths: reads.iter().cloned().collect(), ..Footprint::default() };
         for (part, lookups) in sources {
             let survey = Survey::of(part, lookups, environment);
-            let footprint = Footprint::of(&survey, &self.files.state_folder)?;
-            needed.extend(footprint.paths.into_iter().chain([part.folder.clone()]));
-            projects.extend(footprint.projects.iter().cloned());
-            sent.omissions.extend(footprint.omissions);
+            let Footprint { paths, present, outputs, projects, omissions } =
+                Footprint::of(&survey, &self.files.state_folder)?;
+            all.paths.extend(paths.into_iter().chain([part.folder.clone()]));
+            all.present.extend(present);
+            all.projects.extend(projects.iter().cloned());
+            sent.omissions.extend(omissions);
             sent.lookups.absorb(&survey.lookups);
-            let scope = Scope::of(footprint.outputs, footprint.projects, &part.folder);
+            let scope = Scope::of(outputs, projects, &part.folder);
             self.ledger.remember(KnownSource { part: part.clone(), lookups: survey.lookups, scope })?;
         }
-        let mut paths = self.paths_to_compare(&needed, &projects)?;
+        let mut needs = self.needs_of(&all)?;
         for round in 1..=MOST_ROUNDS {
-            let changes = self.compare(&paths, &mut sent)?;
-            let unmade = self.change_mirror(&changes, &mut sent)?;
+            let comparison = self.compare(&needs, &mut sent)?;
+            let unmade = self.change_mirror(comparison, &mut sent)?;
             let to_try_again = BTreeSet::from_iter(unmade.iter().map(|(change, _)| &change.path));
-            paths.retain(|(path, _)| to_try_again.contains(path));
+            needs.retain(|(path, _)| to_try_again.contains(path));
             match unmade.iter().find(|(change, outcome)| change.to.is_some() || *outcome != Outcome::InUse) {
                 None => break,
                 Some((change, outcome)) if round == MOST_ROUNDS => return Err(self.refusal(&change.path, outcome)),
@@ -97,99 +87,72 @@ impl Turn<'_> {
         Ok(sent)
     }
 
-    /// The `needed` paths with their folders, and those of the mirror's that the server could also come upon: what is gone
-    /// here, and all that is in the projects.
-    fn paths_to_compare(
-        &self,
-        needed: &BTreeSet<PathBuf>,
-        projects: &BTreeSet<PathBuf>,
-    ) -> Result<Vec<(String, Need)>, RemoteError> {
-        let mut paths = BTreeMap::new();
-        for path in needed {
-            let name =
-                path.to_str().ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())))?;
-            for name in Path::new(name).ancestors().filter(|path| path.parent().is_some()).filter_map(Path::to_str) {
-                if paths.insert(name.to_owned(), Need::AsItIs).is_some() {
-                    break;
-                }
-            }
-        }
-        for (path, agreed) in self.ledger.all_agreed()? {
-            let is_in_project = projects.iter().any(|project| Path::new(&path).starts_with(project));
-            if is_in_project && agreed.author != Author::User {
-                // A later step may be given an output even if that is ignored.
-                paths.insert(path, Need::AsItIs);
-            } else if !paths.contains_key(&path)
-                && (is_in_project || fs::metadata(&path).is_err_and(|it| is_absence(&it)))
-            {
-                paths.insert(path, Need::NotStale);
-            }
-        }
-        Ok(paths.into_iter().collect())
-    }
-
-    /// Gives the changes that the mirror needs. Fails if both ends have news at a path, as either would be lost.
-    fn compare(&mut self, paths: &[(String, Need)], sent: &mut Sent) -> Result<Vec<Change>, RemoteError> {
-        let mut found = Comparison::default();
-        for some in paths.chunks(MOST_LISTED) {
+    /// Finds the changes that the mirror needs. Fails if both ends have news at a path, as either would be lost.
+    fn compare(&mut self, needs: &[(String, Need)], sent: &mut Sent) -> Result<Comparison, RemoteError> {
+        let mut comparison = Comparison::default();
+        let (mut agreements, mut in_the_way, mut removals) = (Vec::new(), Vec::new(), Vec::new());
+        for some in needs.chunks(MOST_LISTED) {
             let listed = self.list(Request::Look(some.iter().map(|(path, _)| path.clone()).collect()))?;
             for ((path, need), there) in some.iter().zip(listed) {
-                let (mut here, agreed) = (self.tree.look(path)?, self.ledger.agreed(path)?);
-                let verdict = verdict(here.as_ref(), &there, agreed.as_ref());
-                match (verdict, need) {
+                let (here, agreed) = (self.tree.look(path)?, self.ledger.agreed(path)?);
+                let verdict = verdict(here.as_ref(), &there, agreed.as_deref());
+                let own = here.as_ref().map(|here| here.content.clone());
+                let (wanted, content) = match (verdict, need) {
                     (Verdict::Fetch, _) | (Verdict::InTheWay, Need::NotStale) => continue,
-                    (Verdict::InTheWay, Need::AsItIs) => {
-                        found.in_the_way.push(self.files.shown(path));
+                    (Verdict::InTheWay, _) => {
+                        in_the_way.push(self.files.shown(path));
                         continue;
                     }
-                    (Verdict::Send, Need::NotStale) => here = None,
-                    (Verdict::Send | Verdict::Alike, _) => {}
-                }
-                let is_output = there.is_output && verdict == Verdict::Alike;
-                let now = here.as_ref().map(|here| Agreed::after(agreed.as_ref(), &here.content, is_output));
-                let input = now.as_ref().filter(|now| now.author != Author::Task && now.content != FOLDER);
-                sent.inputs.extend(input.map(|input| (path.clone(), input.content.clone())));
-                found.removals.extend(there.was_removed.then(|| path.clone()));
+                    (Verdict::Send, Need::NotStale) => (None, None),
+                    (Verdict::Send, Need::Presence) => (here.map(Entry::emptied), own),
+                    (Verdict::Send | Verdict::Alike, _) => (here, own),
+                };
+                let is_output = there.is_output && verdict == Verdict::Alike || self.ledger.output_at(path)? == content;
+                let input = content.clone().filter(|content| !is_output && content != FOLDER);
                 // Tasks see an input's time and mode too.
-                if here == there.entry || verdict == Verdict::Alike && input.is_none() {
-                    found.agreements.extend((now != agreed).then(|| (path.clone(), now)));
+                if wanted == there.entry || verdict == Verdict::Alike && input.is_none() {
+                    agreements.extend((content != agreed).then(|| (path.clone(), content)));
                 } else {
-                    found
-                        .agreements
-                        .extend(agreed.is_none().then(|| (path.clone(), Some(Agreed::after(None, UNKNOWN, false)))));
-                    found.changes.push(Change { path: path.clone(), from: there.entry.map(|it| it.content), to: here });
+                    agreements.extend(agreed.is_none().then(|| (path.clone(), Some(UNKNOWN.into()))));
+                    comparison.changes.push(Change {
+                        path: path.clone(),
+                        from: there.entry.map(|it| it.content),
+                        to: wanted,
+                    });
+                    comparison.contents.insert(path.clone(), content);
                 }
+                sent.inputs.extend(input.map(|input| (path.clone(), input)));
+                removals.extend(there.was_removed.then(|| path.clone()));
             }
         }
         self.tree.save()?;
-        if !found.in_the_way.is_empty() {
-            let names = some_of(found.in_the_way.into_iter());
+        if !in_the_way.is_empty() {
+            let names = some_of(in_the_way.into_iter());
             let problem =
                 format!("the server has newer outputs in the place of files that you have made or edited: {names}");
             return Err(Problem::new(problem)
                 .suggest("move yours away, or have `gleaner fetch --force` replace them")
                 .into());
         }
-        self.forget_removals(&found.removals)?;
-        self.ledger.agree(found.agreements)?;
-        Ok(in_order(found.changes))
+        self.forget_removals(&removals)?;
+        self.ledger.agree(agreements)?;
+        Ok(comparison)
     }
 
     /// Gives the changes that could not be made.
-    fn change_mirror(&mut self, changes: &[Change], sent: &mut Sent) -> Result<Vec<(Change, Outcome)>, RemoteError> {
-        let shows_progress = !self.files.is_quiet;
+    fn change_mirror(
+        &mut self,
+        comparison: Comparison,
+        sent: &mut Sent,
+    ) -> Result<Vec<(Change, Outcome)>, RemoteError> {
+        let Comparison { changes, mut contents } = comparison;
+        let (changes, shows_progress) = (in_order(changes), !self.files.is_quiet);
         let outcomes = Transfer { link: self.link, tree: &mut self.tree, traffic: &mut sent.traffic, shows_progress }
-            .send(changes)?;
+            .send(&changes)?;
         let (made, unmade): (Vec<_>, Vec<_>) =
-            changes.iter().cloned().zip(outcomes).partition(|(_, it)| *it == Outcome::Done);
-        let mut agreements = Vec::new();
-        for (Change { path, from, to }, _) in made {
-            let content = to.map(|entry| entry.content);
-            sent.has_changed_mirror |= from != content;
-            let earlier = self.ledger.agreed(&path)?;
-            agreements.push((path, content.map(|content| Agreed::after(earlier.as_ref(), &content, false))));
-        }
-        self.ledger.agree(agreements)?;
+            changes.into_iter().zip(outcomes).partition(|(_, it)| *it == Outcome::Done);
+        sent.has_changed_mirror |= made.iter().any(|(it, _)| it.from.as_deref() != content_of(it.to.as_ref()));
+        self.ledger.agree(made.iter().filter_map(|(change, _)| contents.remove_entry(&change.path)).collect())?;
         Ok(unmade)
     }
 
@@ -211,12 +174,10 @@ impl Turn<'_> {
             // A sweep that can no longer be read is refused when it is next given.
             let footprint = Footprint::of(&Survey::of(part, lookups, &Environment::new()), &self.files.state_folder);
             for path in footprint.iter().flat_map(|it| &it.paths).filter_map(|path| path.to_str()) {
-                let Some(agreed) =
-                    self.ledger.agreed(path)?.filter(|it| it.author == Author::User && !path.contains("/.git/"))
-                else {
-                    continue;
-                };
-                if self.tree.look(path)?.is_none_or(|here| here.content != agreed.content) {
+                if let Some(agreed) = self.ledger.agreed(path)?.filter(|_| !path.contains("/.git/"))
+                    && self.ledger.output_at(path)?.is_none()
+                    && self.tree.look(path)?.is_none_or(|here| here.content != agreed)
+                {
                     changed.insert(self.files.shown(path));
                 }
             }

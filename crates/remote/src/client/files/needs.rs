@@ -1,0 +1,91 @@
+//! Which paths a command's mirror must have as the client has them, and which it must merely not have wrong.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use gleaner_service::Footprint;
+use gleaner_spec::Problem;
+
+use super::Turn;
+use crate::RemoteError;
+use crate::tree::is_absence;
+
+/// What the mirror is to have at a path. Where a path has several needs, the last of them counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    /// The file was sent once, and is not needed now. If it has changed, it leaves the mirror and is not sent again.
+    NotStale,
+    /// The server has to know that a file is there, and has no business with what it holds. An empty one stands in for it.
+    Presence,
+    AsItIs,
+}
+
+#[derive(Default)]
+struct Needs(BTreeMap<String, Need>);
+
+impl Needs {
+    fn add(&mut self, path: &Path, need: Need) -> Result<(), Problem> {
+        let name = path.to_str().ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())))?;
+        let known = self.0.entry(name.into()).or_insert(need);
+        *known = need.max(*known);
+        let holder = path.parent().filter(|holder| holder.parent().is_some() && need != Need::NotStale);
+        match holder.filter(|holder| holder.to_str().and_then(|it| self.0.get(it)) != Some(&Need::AsItIs)) {
+            Some(holder) => self.add(holder, Need::AsItIs),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// The needs of a footprint, and of the mirror's other files that the server could come upon.
+    pub(super) fn needs_of(&mut self, footprint: &Footprint) -> Result<Vec<(String, Need)>, RemoteError> {
+        let is_in_project = |path: &str| footprint.projects.iter().any(|project| Path::new(path).starts_with(project));
+        self.recognize_moved_outputs(footprint)?;
+        let mut needs = Needs::default();
+        for path in &footprint.paths {
+            needs.add(path, Need::AsItIs)?;
+        }
+        for path in &footprint.present {
+            let is_output = self.ledger.output_at(&path.to_string_lossy())?.is_some();
+            needs.add(path, if is_output || path.is_dir() { Need::AsItIs } else { Need::Presence })?;
+        }
+        // A later step may be given an output even if that is ignored.
+        for project in &footprint.projects {
+            for path in self.ledger.outputs_in(project)? {
+                needs.add(path.as_ref(), Need::AsItIs)?;
+            }
+        }
+        for (path, _) in self.ledger.all_agreed()? {
+            if is_in_project(&path) || fs::metadata(&path).is_err_and(|error| is_absence(&error)) {
+                needs.add(path.as_ref(), Need::NotStale)?;
+            }
+        }
+        Ok(needs.0.into_iter().collect())
+    }
+
+    /// Finds the outputs that have come along with a folder which was moved or copied, so that their results still count.
+    fn recognize_moved_outputs(&mut self, footprint: &Footprint) -> Result<(), RemoteError> {
+        let mut candidates = footprint.present.clone();
+        let known = self.ledger.projects_with(&footprint.projects)?;
+        for earlier in
+            known.iter().map(Path::new).filter(|it| !footprint.projects.is_empty() && !footprint.projects.contains(*it))
+        {
+            for path in self.ledger.outputs_in(earlier)? {
+                let inside = Path::new(&path).strip_prefix(earlier).unwrap_or(path.as_ref());
+                candidates
+                    .extend(footprint.projects.iter().map(|project| project.join(inside)).filter(|it| it.exists()));
+            }
+        }
+        let mut found = Vec::new();
+        for path in candidates.iter().filter_map(|path| path.to_str()) {
+            if self.ledger.output_at(path)?.is_none()
+                && let Some(entry) = self.tree.look(path)?
+                && self.ledger.has_output_with(&entry.content)?
+            {
+                found.push((path.to_owned(), Some(entry.content)));
+            }
+        }
+        self.ledger.note_outputs(found)
+    }
+}
