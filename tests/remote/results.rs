@@ -207,6 +207,11 @@ fn ignored_outputs_reach_a_later_step_after_they_or_their_project_have_been_move
     in_folder("p", &["run", "--project", "--", "sh", "evaluate.sh"]);
     assert_eq!(lab.read("p/all"), "1\n2\n");
 
+    lab.write("p/models/1", "edited\n");
+    in_folder("p", &["run", "--project", "--rerun-changed", "--", "sh", "evaluate.sh"]);
+    assert_eq!(lab.read("p/all"), "edited\n2\n");
+    lab.write("p/models/1", "1\n");
+
     lab.paste("rm p/all; mv p q");
     in_folder("q", &["run", "--project", "--", "sh", "evaluate.sh"]);
     assert_eq!(lab.read("q/all"), "1\n2\n");
@@ -237,4 +242,46 @@ fn a_task_that_lacks_a_file_of_the_laptops_says_how_to_send_it() {
     assert_eq!(failed.stderr.matches("is here but was not sent").count(), 1, "{}", failed.stderr);
     assert!(failed.stderr.contains("add --input table.csv"));
     assert!(laptop.run(&["run", "--project", "--", "true"]).stderr.contains("sent without `.env`"));
+}
+
+#[test]
+fn what_the_user_types_into_an_ignored_output_stays_on_the_laptop() {
+    let laptop = Laptop::with_hosts(0);
+    let lab = &laptop.lab;
+    lab.write(".gitignore", "cfg/");
+    laptop.run(&["run", "--project", "--shell", "mkdir cfg; echo TOKEN= | tee .env > cfg/login"]).exits(0);
+    lab.write(".env", "TOKEN=private");
+    lab.write("cfg/login", "TOKEN=private");
+    laptop.run(&["run", "--project", "--", "true"]).exits(0);
+    assert!(!mirrored_text(&laptop).contains("private"));
+    assert_eq!(lab.read("cfg/login"), "TOKEN=private");
+}
+
+#[test]
+fn another_folders_unfetched_output_is_fetched_when_a_sweep_reads_it() {
+    let laptop = Laptop::with_hosts(0);
+    let lab = &laptop.lab;
+    lab.write("plot/notes", "");
+    lab.write("in", "old");
+    copy(&laptop, &["run"]).exits(0);
+    lab.write("in", "new");
+    copy(&laptop, &["submit", "--rerun-changed"]).exits(0);
+    wait_on_server(&laptop);
+    let mut plot = laptop.command(&["--json", "run", "--stdout", "figure", "--", "cat", "../out/1"]);
+    Finished::of(plot.current_dir(lab.folder.join("plot")).spawn().unwrap()).exits(0);
+    assert_eq!(["plot/figure", "out/1"].map(|name| lab.read(name)), ["new"; 2]);
+}
+
+#[test]
+fn a_file_in_the_place_of_a_folder_of_outputs_is_named_and_is_kept_when_it_is_forced() {
+    let laptop = Laptop::with_hosts(0);
+    let lab = &laptop.lab;
+    laptop.run(&["submit", "--output", "res", "--shell", "mkdir res; echo new > res/x"]).exits(0);
+    wait_on_server(&laptop);
+    lab.write("res", "mine");
+    assert!(text(&laptop.run(&["fetch"]).exits(3)["errors"][0]["message"]).contains(": `res`;"));
+    let forced = laptop.run(&["fetch", "--force"]);
+    let kept = forced.stderr.split("yours is kept as ").nth(1).unwrap().trim().to_owned();
+    forced.exits(0);
+    assert_eq!([fs::read_to_string(kept).unwrap(), lab.read("res/x")], ["mine", "new\n"]);
 }

@@ -256,7 +256,7 @@ impl Tree {
             (None, _) => self.index.forget(path),
             (Some(entry), _) if entry.is_folder() => {
                 let make = || fs::DirBuilder::new().recursive(true).mode(entry.mode()).create(&target);
-                fs::create_dir_all(target.parent().unwrap_or(&target)).and_then(|()| make()).map_err(unwritable())?;
+                make_folders_above(&target).and_then(|()| make()).map_err(unwritable())?;
             }
             (Some(entry), new_file) => {
                 let file = new_file.as_deref().unwrap_or(&target);
@@ -277,7 +277,7 @@ impl Tree {
         let copy = self.copy_of(&entry.content)?;
         let is_whole = |file: &Path| hash_of(file).is_ok_and(|hash| hash == entry.content);
         let make = || {
-            fs::create_dir_all(target.parent().unwrap_or(target))?;
+            make_folders_above(target)?;
             let name = format!(".gleaner-{}", &blake3::hash(path.as_bytes()).to_hex()[..16]);
             let file = TempPath::try_from_path(target.with_file_name(name))?;
             let mut new = File::options().write(true).create(true).truncate(true).mode(0o600).open(&file)?;
@@ -310,6 +310,17 @@ impl Tree {
             .map(|it| it.len())
             .sum()
     }
+}
+
+fn make_folders_above(target: &Path) -> io::Result<()> {
+    fs::create_dir_all(target.parent().unwrap_or(target)).map_err(|error| {
+        match target.ancestors().skip(1).find(|it| it.is_file()) {
+            Some(file) => {
+                io::Error::other(format!("{} is a file, and has to be a folder; move it away", file.display()))
+            }
+            None => error,
+        }
+    })
 }
 
 /// The hash of the file as it was when it had that size, if it has only grown since.

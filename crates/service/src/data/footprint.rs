@@ -1,6 +1,6 @@
 //! The files on a client that a sweep reads and writes. A server's mirror must have these as the client has them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,6 +10,8 @@ use gleaner_spec::{Problem, Recipe, RecipeFile, Survey, Sweep};
 use super::inputs::{files_of, sendable, unreadable};
 use super::project::files_for_mirror;
 use super::virtual_environments;
+
+type EditedOutputs = BTreeMap<PathBuf, Vec<String>>;
 
 /// All paths are absolute.
 #[derive(Default)]
@@ -27,14 +29,15 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn of(survey: &Survey, state_folder: &Path) -> Result<Self, Problem> {
+    /// `edited` has the outputs that the user has edited in each project, by their paths from its folder.
+    pub fn of(survey: &Survey, edited: &EditedOutputs, state_folder: &Path) -> Result<Self, Problem> {
         let mut footprint = Self { paths: survey.paths.clone(), ..Self::default() };
         if let Some(sweep) = &survey.sweep {
             refuse_in_place(sweep)?;
             footprint.paths.extend(sweep.folders().iter().map(|folder| folder.to_path_buf()));
             footprint.add_declared(sweep)?;
             footprint.add_environments(sweep)?;
-            footprint.add_projects(sweep, state_folder).map_err(|error| Problem::new(error.to_string()))?;
+            footprint.add_projects(sweep, edited, state_folder).map_err(|error| Problem::new(error.to_string()))?;
         }
         Ok(footprint)
     }
@@ -53,6 +56,8 @@ impl Footprint {
             self.outputs.extend(task.outputs.iter().map(|output| output.under(&task.base)));
         }
         for (base, input) in inputs {
+            // One that is missing here may be an output that waits on the server.
+            self.paths.insert(normalize(&base.join(input.root())));
             let files = files_of(&input, &base).map_err(|error| unreadable(&input.path, error).to_string());
             self.paths.extend(files.map_err(Problem::new)?.into_iter().map(|(_, path)| path));
         }
@@ -74,9 +79,10 @@ impl Footprint {
         Ok(())
     }
 
-    fn add_projects(&mut self, sweep: &Sweep, state_folder: &Path) -> io::Result<()> {
+    fn add_projects(&mut self, sweep: &Sweep, edited: &EditedOutputs, state_folder: &Path) -> io::Result<()> {
         for base in sweep.folders_of_kind(TaskFolder::Project).into_iter().filter(|base| base.is_dir()) {
-            let (paths, omission) = files_for_mirror(&base, &sweep.files_named_in(&base), state_folder)?;
+            let edited = edited.get(&*base).map_or(&[][..], Vec::as_slice);
+            let (paths, omission) = files_for_mirror(&base, sweep, edited, state_folder)?;
             self.paths.extend(paths);
             self.omissions.extend(omission);
             self.projects.insert(base.to_path_buf());

@@ -67,7 +67,12 @@ impl Turn<'_> {
     ) -> Result<Vec<Change>, RemoteError> {
         (fetched.in_the_way, fetched.edited) = Default::default();
         let (mut changes, mut alike, mut heard, mut kept) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut blocked = BTreeSet::new();
         for there @ Listed { path, .. } in outputs {
+            // A folder is listed before what it holds.
+            if Path::new(path).ancestors().any(|folder| blocked.contains(folder)) {
+                continue;
+            }
             let (here, agreed) = (self.tree.look(path)?, self.ledger.agreed(path)?);
             let written = self.ledger.output_at(path)?;
             let is_requested = mode == FetchMode::OnRequest && there.is_output;
@@ -77,16 +82,11 @@ impl Turn<'_> {
                     alike.extend((content != agreed.as_deref() || content != written.as_deref()).then_some(there));
                     false
                 }
-                Verdict::Fetch => {
-                    if let Some(file) = here.as_ref().filter(|it| it.size > 0 && written.as_ref() != Some(&it.content))
-                    {
-                        kept.push((path, self.keep(path, file)?));
-                    }
-                    true
-                }
+                Verdict::Fetch => true,
                 Verdict::InTheWay if mode != FetchMode::Beforehand && self.is_forced(path) => true,
                 Verdict::InTheWay => {
                     fetched.in_the_way.push(self.files.shown(path));
+                    blocked.insert(Path::new(path));
                     continue;
                 }
                 Verdict::Send if is_requested && (here.is_none() || self.is_forced(path)) => true,
@@ -96,6 +96,9 @@ impl Turn<'_> {
                 }
             };
             if is_taken {
+                if let Some(file) = here.as_ref().filter(|it| it.size > 0 && written.as_ref() != Some(&it.content)) {
+                    kept.push((path, self.keep(path, file)?));
+                }
                 changes.push(Change { path: path.clone(), from: here.map(|it| it.content), to: there.entry.clone() });
             } else if there.was_removed {
                 heard.push(path.clone());
@@ -122,8 +125,7 @@ impl Turn<'_> {
         self.files.forced_at.is_some_and(|forced| fs::metadata(path).is_ok_and(|file| changed(file) <= forced))
     }
 
-    /// Copies a file of the user's that a task was given and has replaced, and says where to. The server keeps it too,
-    /// but the user must not depend on that.
+    /// Copies a file of the user's that an output is about to replace, and says where to.
     fn keep(&self, path: &str, file: &Entry) -> Result<PathBuf, RemoteError> {
         let folder = self.files.records.join("replaced").join(&file.content[..16]);
         let copy = folder.join(Path::new(path).file_name().unwrap_or_default());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gleaner_spec::{ClientLookups, CommandLine, SourcePart};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Params};
 use serde::{Deserialize, Serialize};
 
 use super::scope::Scope;
@@ -116,20 +116,27 @@ impl Ledger {
         Ok(self.0.prepare("SELECT path FROM projects")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    /// The sources that were given in this folder, the oldest first.
+    /// The oldest comes first.
+    pub(super) fn sources(&self) -> Result<Vec<KnownSource>, RemoteError> {
+        self.sources_where("TRUE", [])
+    }
+
+    /// Those that were given in this folder.
     pub(super) fn sources_in(&self, folder: &Path) -> Result<Vec<KnownSource>, RemoteError> {
-        let mut query = self.0.prepare_cached("SELECT record FROM sources WHERE folder = ? ORDER BY rowid")?;
-        let records = query.query_map([folder.display().to_string()], |row| row.get::<_, String>(0))?;
+        self.sources_where("folder = ?", [folder.to_string_lossy()])
+    }
+
+    fn sources_where(&self, condition: &str, values: impl Params) -> Result<Vec<KnownSource>, RemoteError> {
+        let mut query =
+            self.0.prepare_cached(&format!("SELECT record FROM sources WHERE {condition} ORDER BY rowid"))?;
+        let records = query.query_map(values, |row| row.get::<_, String>(0))?;
         records.map(|record| serde_json::from_str(&record?).map_err(damaged)).collect()
     }
 
     pub(super) fn remember(&self, mut source: KnownSource) -> Result<(), RemoteError> {
         let hash = blake3::hash(&serde_json::to_vec(&(&source.part, &source.lookups)).map_err(damaged)?).to_string();
-        for record in
-            self.0.prepare("SELECT record FROM sources WHERE hash = ?")?.query_map([&hash], |row| row.get(0))?
-        {
-            let record: String = record?;
-            source.scope.add(&serde_json::from_str::<KnownSource>(&record).map_err(damaged)?.scope);
+        for earlier in self.sources_where("hash = ?", [&hash])? {
+            source.scope.add(&earlier.scope);
         }
         let values = (hash, source.part.folder.display().to_string(), serde_json::to_string(&source).map_err(damaged)?);
         Ok(self.0.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?)", values).map(drop)?)

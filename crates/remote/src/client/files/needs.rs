@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use gleaner_model::TaskFolder;
 use gleaner_service::Footprint;
-use gleaner_spec::Problem;
+use gleaner_spec::{Problem, Survey};
 
 use super::Turn;
 use crate::RemoteError;
@@ -38,6 +39,25 @@ impl Needs {
 }
 
 impl Turn<'_> {
+    pub(super) fn footprint_of(&mut self, survey: &Survey) -> Result<Footprint, RemoteError> {
+        let mut edited = BTreeMap::<_, Vec<_>>::new();
+        for project in survey.sweep.iter().flat_map(|sweep| sweep.folders_of_kind(TaskFolder::Project)) {
+            for path in self.ledger.outputs_in(&project)? {
+                if let Ok(inside) = Path::new(&path).strip_prefix(&project)
+                    && self.is_edited_output(&path)?
+                {
+                    edited.entry(project.to_path_buf()).or_default().push(inside.display().to_string());
+                }
+            }
+        }
+        Ok(Footprint::of(survey, &edited, &self.files.state_folder)?)
+    }
+
+    fn is_edited_output(&mut self, path: &str) -> Result<bool, RemoteError> {
+        let written = self.ledger.output_at(path)?;
+        Ok(self.tree.look(path)?.is_some_and(|here| Some(here.content) != written))
+    }
+
     /// The needs of a footprint, and of the mirror's other files that the server could come upon.
     pub(super) fn needs_of(&mut self, footprint: &Footprint) -> Result<Vec<(String, Need)>, RemoteError> {
         let is_in_project = |path: &str| footprint.projects.iter().any(|project| Path::new(path).starts_with(project));
@@ -50,10 +70,11 @@ impl Turn<'_> {
             let is_output = self.ledger.output_at(&path.to_string_lossy())?.is_some();
             needs.add(path, if is_output || path.is_dir() { Need::AsItIs } else { Need::Presence })?;
         }
-        // A later step may be given an output even if that is ignored.
+        // A later step may be given an output even if that is ignored. An edit of one may be a secret, so that goes only if
+        // the footprint has it.
         for project in &footprint.projects {
             for path in self.ledger.outputs_in(project)? {
-                needs.add(path.as_ref(), Need::AsItIs)?;
+                needs.add(path.as_ref(), if self.is_edited_output(&path)? { Need::NotStale } else { Need::AsItIs })?;
             }
         }
         for (path, _) in self.ledger.all_agreed()? {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use gleaner_api::documents::count;
 use gleaner_model::Environment;
 use gleaner_service::{Footprint, some_of};
 use gleaner_spec::{ClientLookups, Problem, SourcePart, Survey};
@@ -43,6 +44,8 @@ struct Comparison {
     changes: Vec<Change>,
     /// What the ledger is to say of each changed path, once the change is made.
     contents: BTreeMap<String, Option<String>>,
+    /// The paths that are needed, and at which the mirror has a newer output.
+    unfetched: Vec<String>,
 }
 
 impl Turn<'_> {
@@ -54,16 +57,58 @@ impl Turn<'_> {
         reads: &[PathBuf],
     ) -> Result<Sent, RemoteError> {
         // A sweep may take its parameters from the outputs of earlier ones, so those have to be here when it is read.
-        for folder in BTreeSet::from_iter(sources.iter().map(|(part, _)| &part.folder)) {
-            let earlier = self.ledger.sources_in(folder)?;
-            self.fetch(&earlier, FetchMode::Beforehand)?;
+        let folders = BTreeSet::from_iter(sources.iter().map(|(part, _)| &part.folder));
+        for folder in &folders {
+            self.fetch_beforehand(&self.ledger.sources_in(folder)?)?;
         }
         let mut sent = Sent::default();
+        let mut needs = self.read(sources, environment, reads, &mut sent)?;
+        let mut comparison = self.compare(&needs, &mut sent)?;
+        // It may also read those of other folders' sweeps.
+        let mut earlier = if comparison.unfetched.is_empty() { Vec::new() } else { self.ledger.sources()? };
+        earlier.retain(|source| !folders.contains(&source.part.folder) && source.part.folder.is_dir());
+        earlier.retain(|source| comparison.unfetched.iter().any(|it| source.scope.covers(it)));
+        if !earlier.is_empty() {
+            self.fetch_beforehand(&earlier)?;
+            // Pipes have been read by now.
+            let sources = Vec::from_iter(sources.iter().map(|(part, _)| (part.clone(), sent.lookups.clone())));
+            sent = Sent::default();
+            needs = self.read(&sources, environment, reads, &mut sent)?;
+            comparison = self.compare(&needs, &mut sent)?;
+        }
+        for round in 1..=MOST_ROUNDS {
+            let unmade = self.change_mirror(comparison, &mut sent)?;
+            let to_try_again = BTreeSet::from_iter(unmade.iter().map(|(change, _)| &change.path));
+            needs.retain(|(path, _)| to_try_again.contains(path));
+            match unmade.iter().find(|(change, outcome)| change.to.is_some() || *outcome != Outcome::InUse) {
+                None => break,
+                Some((change, outcome)) if round == MOST_ROUNDS => return Err(self.refusal(&change.path, outcome)),
+                Some(_) => comparison = self.compare(&needs, &mut sent)?,
+            }
+        }
+        Ok(sent)
+    }
+
+    fn fetch_beforehand(&mut self, sources: &[KnownSource]) -> Result<(), RemoteError> {
+        let files = self.fetch(sources, FetchMode::Beforehand)?.files;
+        if files > 0 && !self.files.is_quiet {
+            (self.files.say)(&format!("Fetched {} of earlier sweeps", count(files, "output")));
+        }
+        Ok(())
+    }
+
+    /// Reads the sources, enters them in the ledger, and gives what they need.
+    fn read(
+        &mut self,
+        sources: &[(SourcePart, ClientLookups)],
+        environment: &Environment,
+        reads: &[PathBuf],
+        sent: &mut Sent,
+    ) -> Result<Vec<(String, Need)>, RemoteError> {
         let mut all = Footprint { paths: reads.iter().cloned().collect(), ..Footprint::default() };
         for (part, lookups) in sources {
             let survey = Survey::of(part, lookups, environment);
-            let Footprint { paths, present, outputs, projects, omissions } =
-                Footprint::of(&survey, &self.files.state_folder)?;
+            let Footprint { paths, present, outputs, projects, omissions } = self.footprint_of(&survey)?;
             all.paths.extend(paths.into_iter().chain([part.folder.clone()]));
             all.present.extend(present);
             all.projects.extend(projects.iter().cloned());
@@ -72,19 +117,7 @@ impl Turn<'_> {
             let scope = Scope::of(outputs, projects, &part.folder);
             self.ledger.remember(KnownSource { part: part.clone(), lookups: survey.lookups, scope })?;
         }
-        let mut needs = self.needs_of(&all)?;
-        for round in 1..=MOST_ROUNDS {
-            let comparison = self.compare(&needs, &mut sent)?;
-            let unmade = self.change_mirror(comparison, &mut sent)?;
-            let to_try_again = BTreeSet::from_iter(unmade.iter().map(|(change, _)| &change.path));
-            needs.retain(|(path, _)| to_try_again.contains(path));
-            match unmade.iter().find(|(change, outcome)| change.to.is_some() || *outcome != Outcome::InUse) {
-                None => break,
-                Some((change, outcome)) if round == MOST_ROUNDS => return Err(self.refusal(&change.path, outcome)),
-                Some(_) => {}
-            }
-        }
-        Ok(sent)
+        self.needs_of(&all)
     }
 
     /// Finds the changes that the mirror needs. Fails if both ends have news at a path, as either would be lost.
@@ -98,7 +131,11 @@ impl Turn<'_> {
                 let verdict = verdict(here.as_ref(), &there, agreed.as_deref());
                 let own = here.as_ref().map(|here| here.content.clone());
                 let (wanted, content) = match (verdict, need) {
-                    (Verdict::Fetch, _) | (Verdict::InTheWay, Need::NotStale) => continue,
+                    (Verdict::Fetch | Verdict::InTheWay, Need::NotStale) => continue,
+                    (Verdict::Fetch, _) => {
+                        comparison.unfetched.push(path.clone());
+                        continue;
+                    }
                     (Verdict::InTheWay, _) => {
                         in_the_way.push(self.files.shown(path));
                         continue;
@@ -145,7 +182,7 @@ impl Turn<'_> {
         comparison: Comparison,
         sent: &mut Sent,
     ) -> Result<Vec<(Change, Outcome)>, RemoteError> {
-        let Comparison { changes, mut contents } = comparison;
+        let Comparison { changes, mut contents, .. } = comparison;
         let (changes, shows_progress) = (in_order(changes), !self.files.is_quiet);
         let outcomes = Transfer { link: self.link, tree: &mut self.tree, traffic: &mut sent.traffic, shows_progress }
             .send(&changes)?;
@@ -172,7 +209,7 @@ impl Turn<'_> {
         let mut changed = BTreeSet::new();
         for KnownSource { part, lookups, .. } in sources {
             // A sweep that can no longer be read is refused when it is next given.
-            let footprint = Footprint::of(&Survey::of(part, lookups, &Environment::new()), &self.files.state_folder);
+            let footprint = self.footprint_of(&Survey::of(part, lookups, &Environment::new()));
             for path in footprint.iter().flat_map(|it| &it.paths).filter_map(|path| path.to_str()) {
                 if let Some(agreed) = self.ledger.agreed(path)?.filter(|_| !path.contains("/.git/"))
                     && self.ledger.output_at(path)?.is_none()

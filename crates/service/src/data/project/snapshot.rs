@@ -9,8 +9,9 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{FileRef, code_ending};
+use gleaner_model::code_ending;
 use gleaner_protocol::EntryKind;
+use gleaner_spec::Sweep;
 use gleaner_store::Store;
 
 use super::Role;
@@ -18,7 +19,7 @@ use super::archive::{Archive, Contents, contents_of};
 use super::originals::Originals;
 use super::path_set::PathSet;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
-use super::task_outputs::{Origin, TaskOutputs};
+use super::task_outputs::{Origin, TaskOutputs, needed_among};
 use crate::data::inputs::InputEntry;
 use crate::submit::version::LoadedSweep;
 
@@ -109,14 +110,19 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
 }
 
 /// What a server's mirror needs of a client's project for [`take`] to find the same there, and what the user is to be told
-/// of the secrets that stay behind.
+/// of the secrets that stay behind. `edited` are the outputs there that the user has edited.
 pub(in crate::data) fn files_for_mirror(
     base: &Path,
-    named: &BTreeSet<&FileRef>,
+    sweep: &Sweep,
+    edited: &[String],
     state_folder: &Path,
 ) -> io::Result<(Vec<PathBuf>, Option<String>)> {
-    let selection = Selection::of(base, named, state_folder)?;
-    let named = PathSet::from_iter(named.iter().copied().cloned());
+    let named = sweep.files_named_in(base);
+    let mut selection = Selection::of(base, &named, state_folder)?;
+    for path in needed_among(edited, base, sweep, &selection) {
+        selection.add_output(&path);
+    }
+    let named = PathSet::from_iter(named.into_iter().cloned());
     let mut secrets = selection.secrets.clone();
     secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
     let mut paths = selection.ignore_files();

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use gleaner_model::{FileRef, TaskFolder};
-use gleaner_spec::relative_paths;
+use gleaner_spec::{Sweep, relative_paths};
 use gleaner_store::{OutputFile, PublishStage, Store, StoreError};
 
 use super::originals::Originals;
@@ -78,6 +78,22 @@ impl IgnoredOutputs {
             None => self.unmentioned.insert(path.into()),
         };
     }
+}
+
+/// Those of these ignored outputs that the sweep's tasks in the project would be given.
+pub(super) fn needed_among(outputs: &[String], base: &Path, sweep: &Sweep, selection: &Selection) -> BTreeSet<String> {
+    let mut steps = Steps::new(base);
+    for id in sweep.workload.tasks().filter(|&id| !outputs.is_empty() && sweep.folder_kind(id) == TaskFolder::Project) {
+        let task = sweep.task(id);
+        if *task.base == *base {
+            steps.add(&task, sweep.files_named_by(id, &task));
+        }
+    }
+    let mut ignored = IgnoredOutputs::default();
+    for path in outputs {
+        ignored.note(path, steps.mention_of(path), selection);
+    }
+    ignored.needed
 }
 
 impl<'a> TaskOutputs<'a> {
@@ -154,7 +170,9 @@ impl<'a> TaskOutputs<'a> {
                         if outlived.contains(task) && files().next().is_some() {
                             self.outlived.insert(path.to_owned());
                         }
-                        if !selection.files.contains_key(path) && files().any(is_in_place) {
+                        // An output that the user has edited is given as it is now.
+                        if !selection.files.contains_key(path) && files().any(|it| Path::new(&it.stamp.path).is_file())
+                        {
                             self.ignored.note(path, steps.mention_of(path), selection);
                         }
                         continue;
