@@ -11,6 +11,8 @@ fn every_how_to_page_works_as_it_says() {
     let chosen = env::var_os("GLEANER_HOW_TO");
     let mut how_tos = pages();
     how_tos.retain(|path| path.starts_with(page("docs/how-to")));
+    // This page needs the wheel, so the Python package's tests follow it.
+    how_tos.retain(|path| !path.ends_with("optuna.md"));
     how_tos.retain(|path| chosen.is_none() || path.file_stem() == chosen.as_deref());
     assert!(!how_tos.is_empty(), "there is no such page");
     thread::scope(|scope| {

@@ -18,6 +18,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, waitpid};
 use super::checkpoint::{self, CheckpointFiles};
 use super::cpu_wait::{CpuSample, CpuWait};
 use super::spawn::ProcessSpec;
+use super::warm::waits_for_next_sweep;
 use super::watchdog::Watchdog;
 use crate::diagnostics::warn_of;
 use crate::platform::cores::{self, Cpus};
@@ -559,10 +560,10 @@ impl Guests {
     pub(crate) fn kill_strays(&self) {
         let agent = getpid().as_raw_pid();
         if self.is_empty() {
-            signal_each(
-                &processes::trees(|process| is_task_child(process, agent) && !is_builder(process)),
-                Signal::KILL,
-            );
+            let is_stray = |process: &Process| {
+                is_task_child(process, agent) && !is_builder(process) && !waits_for_next_sweep(process)
+            };
+            signal_each(&processes::trees(is_stray), Signal::KILL);
         }
     }
 }

@@ -12,6 +12,7 @@ mod spawn;
 mod streams;
 mod supervisor;
 mod view;
+mod warm;
 mod watchdog;
 
 use std::collections::BTreeMap;
@@ -39,6 +40,7 @@ use spawn::ProcessSpec;
 use streams::Streams;
 use supervisor::TaskSupervisor;
 use view::View;
+use warm::{LentUsage, USAGE_VARIABLE};
 pub(crate) use watchdog::Watchdog;
 pub use watchdog::run_watchdog;
 
@@ -94,7 +96,8 @@ pub(crate) fn run_attempt(
 
     let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+    let lent = LentUsage::take(order);
+    let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime) + lent.cpu;
     let waited = cpu_wait.finish(elapsed - paused, cpu, order.cpus.max(1));
     let has_whole_checkpoint = whole_checkpoint.is_some_and(|whole| whole == CheckpointFiles::of(order));
     let closed = view.map(View::close).transpose();
@@ -118,7 +121,7 @@ pub(crate) fn run_attempt(
         elapsed,
         cpu: Some(cpu),
         yielded: if paused > Seconds::ZERO { Some(waited.unwrap_or_default() + paused) } else { waited },
-        peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
+        peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit).max(lent.peak_memory)),
         produced,
         observed: watch.end(&variables),
         ..AttemptReport::unstarted(stopped.or(fault).unwrap_or(own_exit))
@@ -178,6 +181,8 @@ fn start(
     variables.extend(order.env.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
     let own = [("PWD", order.cwd.as_ref()), (SESSION_VARIABLE, session), (ATTEMPT_VARIABLE, attempt.as_ref())];
     variables.extend(own.map(|(name, value)| (name.as_ref(), value)));
+    let usage_file = LentUsage::file_of(order);
+    variables.extend(usage_file.as_ref().map(|file| (USAGE_VARIABLE.as_ref(), file.as_os_str())));
     let cwd = order.cwd.as_ref();
     let mut spec = ProcessSpec {
         program: &program,

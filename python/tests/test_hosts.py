@@ -1,0 +1,150 @@
+"""Calls on ssh hosts that have neither the caller's files nor its packages."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import joblib
+import numpy
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+from support import command, hold, pid_of_held, write
+
+import gleaner
+import gleaner.joblib
+
+
+def test_hosts_need_only_python_and_a_large_argument_travels_once(pool, tmp_path):
+    write("helper.py", "def at(data, words, index): return data[index], words[index]\n")
+    import helper
+
+    def look(index, data, words):
+        import importlib.util
+
+        if index < 2:
+            hold(tmp_path, index)
+        has = [name for name in ("gleaner", "numpy") if importlib.util.find_spec(name)]
+        return helper.at(data, words, index), has, os.environ["GLEANER_HOST"]
+
+    data, words = os.urandom(5_000_000), [f"word {number}" for number in range(100_000)]
+    with gleaner.Executor(**pool.options) as executor:
+        futures = [executor.submit(look, index, data, words) for index in range(40)]
+        # Each host has one slot, so both are at work.
+        pid_of_held(tmp_path, 0), pid_of_held(tmp_path, 1)
+        (tmp_path / "go").touch()
+    answers = [future.result() for future in futures]
+    assert [answer[:2] for answer in answers] == [((data[index], words[index]), []) for index in range(40)]
+    assert {answer[2] for answer in answers} == {"ws1", "ws2"}
+    for host in ("ws1", "ws2"):
+        # All that is sent to a host goes through its cache.
+        cached = sum(file.stat().st_size for file in (pool.home(host) / ".cache/gleaner/cache").rglob("*"))
+        assert 6_000_000 < cached < 7_500_000
+
+
+def make_wheel(name, version):
+    files = {
+        f"{name}.py": f"def version(): return {version!r}\n",
+        f"{name}-{version}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{name}-{version}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    files[f"{name}-{version}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in files)
+    with zipfile.ZipFile(f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+    return wheel.filename
+
+
+def test_a_mismatch_is_named_and_an_environment_mends_it(pool, lab, monkeypatch):
+    zipfile.ZipFile(make_wheel("rates", "1.0")).extractall("installed")
+    monkeypatch.syspath_prepend(lab / "installed")
+    import rates
+
+    def outcome(**options):
+        with gleaner.Executor(hosts="ws1", ssh_config=pool.config, **options) as executor:
+            future = executor.submit(rates.version)
+        return str(future.exception() or future.result())
+
+    assert re.search(r"ws1 \(.*\) has no module `rates`", outcome())
+    assert "ws1 has no /absent/python" in outcome(python="/absent/python")
+    # This stands for a host's Python of another version, which a machine need not have.
+    older = pool.home("ws1") / "older"
+    pretend = "import sys; sys.version_info = (3, 6)"
+    write(older, f'#!/bin/sh\nshift 3; code=$1; shift\nexec {sys._base_executable} -c "{pretend}$code" "$@"\n')
+    older.chmod(0o755)
+    assert re.search(
+        rf"ws1 has Python 3\.6 .* the caller has Python 3\.{sys.version_info.minor}", outcome(python="~/older")
+    )
+
+    write(".python-version", f"3.{sys.version_info.minor}")
+    write("requirements.txt", f"./{make_wheel('rates', '2.0')}")
+    assert "has rates 2.0, but the caller has rates 1.0" in outcome(environment="requirements.txt")
+    assert outcome(environment="requirements.txt", same_versions=False) == "2.0"
+    write("requirements.txt", f"./{make_wheel('rates', '1.0')}")
+    assert outcome(environment="requirements.txt") == "1.0"
+
+
+def test_a_host_that_does_not_match_leaves_the_calls_to_one_that_does(pool):
+    with gleaner.Executor(hosts=["1/ws1", "1/local"], ssh_config=pool.config) as executor:
+        futures = [executor.submit(lambda n: (numpy.sum(n), os.environ["GLEANER_HOST"]), n) for n in range(200)]
+    assert [future.result() for future in futures] == [(n, "local") for n in range(200)]
+
+
+def test_an_unreachable_host_is_named(pool):
+    write("closed", f"Host nowhere\n ProxyCommand false\n{pool.config.read_text()}")
+    with gleaner.Executor(hosts="nowhere", ssh_config="closed") as executor:
+        assert "nowhere" in str(executor.submit(abs, 1).exception())
+    with pytest.raises(gleaner.SweepError, match="nowhere"):
+        gleaner.run(abs, [1], hosts="nowhere", ssh_config="closed")
+
+
+def test_a_grid_search_on_two_hosts_gives_the_scores_of_a_local_one(pool):
+    images, digits = load_digits(return_X_y=True)
+
+    def search():
+        return GridSearchCV(SVC(), {"C": [0.1, 1, 10], "gamma": [1e-4, 1e-3, 1e-2]}, n_jobs=-1).fit(images, digits)
+
+    options = {"hosts": ["1/ws1", "1/ws2"], "ssh_config": pool.config, "environment": "auto"}
+    # One host could otherwise be through before the other has built its environment.
+    for host in options["hosts"]:
+        gleaner.run(lambda: SVC and numpy and joblib and None, **options | {"hosts": host})
+    with joblib.parallel_config(backend="gleaner", **options):
+        remote = search()
+    with joblib.parallel_config(backend="sequential"):
+        local = search()
+    for split in range(5):
+        assert list(remote.cv_results_[f"split{split}_test_score"]) == list(
+            local.cv_results_[f"split{split}_test_score"]
+        )
+    assert remote.best_params_ == local.best_params_
+    assert hosts_that_worked("executor") == {"ws1", "ws2"}
+
+
+def hosts_that_worked(name):
+    sweeps = [sweep for sweep in command("status", "--all")["sweeps"] if sweep["name"].startswith(name)]
+    rows = (row for sweep in sweeps for row in command("results", str(sweep["number"]))["results"])
+    return {row["host"] for row in rows if row["outcome"] == "done" and row["task"] != "calls-1"}
+
+
+def test_the_how_to_page_for_optuna_works_as_it_says(pool, lab, monkeypatch):
+    write("../bin/ssh", f'#!/bin/sh\nPATH=${{PATH#*:}} exec ssh -F {pool.config} "$@"\n')
+    Path("../bin/ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{lab.with_name('bin')}:{sys.prefix}/bin:{os.environ['PATH']}")
+    page = (Path(__file__).parents[2] / "docs/how-to/optuna.md").read_text()
+    commands = 0
+    for kind, code in re.findall(r"^```(.*)\n((?s:.*?))^```", page, re.MULTILINE):
+        if "title=" in kind:
+            write(kind.split('"')[1], code)
+        for exchange in f"\n{code}".split("\n$ ")[1:] if kind == "console" else []:
+            line, *shown = exchange.strip().splitlines()
+            done = subprocess.run(line, shell=True, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            for expected in shown:
+                assert re.search(".*".join(map(re.escape, expected.split("..."))), done.stdout), done.stdout
+            commands += 1
+    assert commands >= 2
+    assert hosts_that_worked("executor") == {"ws1", "ws2"}
