@@ -66,3 +66,16 @@ def run_script(text):
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def warm_up(executor):
+    """Gives the pid of an interpreter that has been lent to a second task.
+
+    On a busy machine it can time out between two calls, hence the tries.
+    """
+    pids = [executor.submit(os.getpid).result()]
+    for _ in range(10):
+        pids.append(executor.submit(os.getpid).result())
+        if pids[-1] == pids[-2]:
+            return pids[-1]
+    raise AssertionError(f"no interpreter was used twice: {pids}")

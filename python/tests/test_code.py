@@ -69,7 +69,7 @@ def test_only_the_modules_that_may_be_imported_are_sent(lab):
     importlib.invalidate_caches()
     (lab / "code").write_bytes(take_snapshot(["app.main"], lab).encoded)
     code = read_code("code")
-    sent = {name for name in code.modules if not name.startswith(("test_", "conftest", "support"))}
+    sent = {name for name in code.modules if not name.startswith(("test_", "conftest", "support", "gleaner"))}
     assert sent == {
         *("app", "app.main", "app.near", "app.parts", "app.parts.deep", "app.starred", "app.starred.one"),
         *("plugins", "plugins.by_name"),

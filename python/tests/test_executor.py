@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -138,6 +139,21 @@ def test_a_call_can_be_cancelled_until_it_begins(lab):
         (lab / "go").touch()
         assert set(concurrent.futures.as_completed([first, *others])) == {first, *others}
     assert (first.result(), (lab / "made").read_text()) == ("call", "5\n")
+
+
+def test_every_future_ends_when_cancels_race_with_the_dispatcher(lab):
+    chance = random.Random(1)
+    with gleaner.Executor(timeout="1h") as executor:
+        futures = []
+        for number in range(150):
+            futures.append(executor.submit(tally, lab / "made", number))
+            time.sleep(chance.random() / 100)
+            chosen = chance.choice(futures[-8:])
+            assert chosen.cancel() == chosen.cancelled()
+    assert not concurrent.futures.wait(futures, timeout=0).not_done
+    kept = [number for number, future in enumerate(futures) if not future.cancelled()]
+    assert [futures[number].result() for number in kept] == kept
+    assert 0 < len(kept) < 150
 
 
 def test_a_short_call_does_not_wait_for_a_long_one(lab):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -13,14 +14,14 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
-from support import command, hold, pid_of_held, write
+from support import command, hold, pid_of_held, wait_until, warm_up, write
 
 import gleaner
 import gleaner.joblib
 
 
 def test_hosts_need_only_python_and_a_large_argument_travels_once(pool, tmp_path):
-    write("helper.py", "def at(data, words, index): return data[index], words[index]\n")
+    write("helper.py", "import gleaner\ndef at(data, words, index): return data[index], words[index]\n")
     import helper
 
     def look(index, data, words):
@@ -28,7 +29,7 @@ def test_hosts_need_only_python_and_a_large_argument_travels_once(pool, tmp_path
 
         if index < 2:
             hold(tmp_path, index)
-        has = [name for name in ("gleaner", "numpy") if importlib.util.find_spec(name)]
+        has = [name for name in ("pandas", "numpy") if importlib.util.find_spec(name)]
         return helper.at(data, words, index), has, os.environ["GLEANER_HOST"]
 
     data, words = os.urandom(5_000_000), [f"word {number}" for number in range(100_000)]
@@ -86,12 +87,31 @@ def test_a_mismatch_is_named_and_an_environment_mends_it(pool, lab, monkeypatch)
     assert outcome(environment="requirements.txt", same_versions=False) == "2.0"
     write("requirements.txt", f"./{make_wheel('rates', '1.0')}")
     assert outcome(environment="requirements.txt") == "1.0"
+    with gleaner.Executor(hosts="1/ws1", ssh_config=pool.config, environment="requirements.txt") as executor:
+        assert warm_up(executor)
 
 
-def test_a_host_that_does_not_match_leaves_the_calls_to_one_that_does(pool):
-    with gleaner.Executor(hosts=["1/ws1", "1/local"], ssh_config=pool.config) as executor:
-        futures = [executor.submit(lambda n: (numpy.sum(n), os.environ["GLEANER_HOST"]), n) for n in range(200)]
-    assert [future.result() for future in futures] == [(n, "local") for n in range(200)]
+def test_a_host_that_does_not_match_is_named_and_leaves_the_calls_to_one_that_does(pool):
+    def call(n):
+        # This keeps the matching host busy until the other has had a task.
+        wait_until("ws1 has refused", lambda: list(pool_home.glob(".cache/gleaner/kept/*/*")))
+        return numpy.sum(n), os.environ["GLEANER_HOST"]
+
+    pool_home = pool.home("ws1")
+    options = {"hosts": ["1/ws1", "1/local"], "ssh_config": pool.config}
+    words = r"ws1 leaves calls to other hosts: ws1 .* has no module `numpy`"
+    with pytest.warns(gleaner.GleanerWarning, match=words), gleaner.Executor(**options) as executor:
+        futures = [executor.submit(call, n) for n in range(50)]
+    assert [future.result() for future in futures] == [(n, "local") for n in range(50)]
+    shutil.rmtree(pool_home / ".cache/gleaner/kept")
+    with pytest.warns(gleaner.GleanerWarning, match=words):
+        assert set(gleaner.run(call, range(4), **options).results()["host"]) == {"local"}
+
+
+def test_a_host_with_no_agent_makes_calls_too():
+    write("hosts.xml", "<apst><compute><host id='plain' agent='/bin/false'/></compute></apst>")
+    with gleaner.Executor(hosts="hosts.xml") as executor:
+        assert executor.submit(os.getenv, "GLEANER_HOST").result() == "plain"
 
 
 def test_an_unreachable_host_is_named(pool):
@@ -147,4 +167,5 @@ def test_the_how_to_page_for_optuna_works_as_it_says(pool, lab, monkeypatch):
                 assert re.search(".*".join(map(re.escape, expected.split("..."))), done.stdout), done.stdout
             commands += 1
     assert commands >= 2
+    assert len(list(pool.home("ws1").glob(".cache/gleaner/environments/**/site-packages/sklearn"))) == 1
     assert hosts_that_worked("executor") == {"ws1", "ws2"}

@@ -6,22 +6,9 @@ import threading
 import time
 from pathlib import Path
 
-from support import command, hold, pid_of_held, state_of, tally, wait_until, write
+from support import command, hold, pid_of_held, state_of, tally, wait_until, warm_up, write
 
 import gleaner
-
-
-def warm_up(executor):
-    """Gives the pid of an interpreter that has been lent to a second task.
-
-    On a busy machine it can time out between two calls, hence the tries.
-    """
-    pids = [executor.submit(os.getpid).result()]
-    for _ in range(10):
-        pids.append(executor.submit(os.getpid).result())
-        if pids[-1] == pids[-2]:
-            return pids[-1]
-    raise AssertionError(f"no interpreter was used twice: {pids}")
 
 
 def test_an_import_is_paid_for_once_for_each_interpreter(lab):

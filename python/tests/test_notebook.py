@@ -71,6 +71,7 @@ def train(x):
     assert notebook.printed("print(sweep.results()['loss'][1])") == "-0.125\n"
 
     notebook.run(definition)
+    assert len({bar["transient"]["display_id"] for bar in bars(notebook.run("gleaner.run(['true'])"))}) == 1
     again = "print(*gleaner.run(train, dict(x=range(3, 5)), cost='1m', reuse=True).results()['outcome'])"
     assert notebook.printed(again) == "reused done\n"
     failing = "with gleaner.Executor() as executor: print(executor.submit(train, 9).exception().__cause__)"

@@ -19,30 +19,58 @@ _MOST_BLOBS = 64
 
 
 class CallFuture(Future[Any]):
-    """A future that can still be cancelled while its task waits in the service."""
+    """A future that can still be cancelled while its task waits in the service.
+
+    `drop` and `begin` exclude each other, and whichever comes first decides whether the call gets an outcome.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        #: Takes the call back from the service, and says whether that was in time.
-        self.withdraw: Callable[[], bool] = lambda: True
+        self._withdraw: Callable[[], object] | None = None
+        self._is_dropped = False
         self._has_told_waiters = False
 
     def cancel(self) -> bool:
-        if not (self.done() or self.running() or self.withdraw()):
-            return False
-        is_cancelled = super().cancel()
-        if is_cancelled:
-            # `wait` and `as_completed` hear of a cancel only by this.
-            self.begin()
-        return is_cancelled
+        with self._condition:
+            withdraw = None if self._is_dropped or self._has_told_waiters else self._withdraw
+            if withdraw is None:
+                self.drop()
+        try:
+            if withdraw:
+                withdraw()
+        finally:
+            if self._is_dropped:
+                super().cancel()
+                # `wait` and `as_completed` hear of a cancel only by this.
+                self._tell_waiters()
+        return self._is_dropped
+
+    def drop(self) -> bool:
+        """Says whether the call is given up, which it is unless it has begun."""
+        with self._condition:
+            self._is_dropped |= not self._has_told_waiters
+            return self._is_dropped
 
     def begin(self) -> bool:
-        """As `set_running_or_notify_cancel`, but it may be called again."""
+        """Says whether the future is to get an outcome, which it is unless it has been dropped."""
         with self._condition:
+            if not self._is_dropped:
+                self._tell_waiters()
+            return not self._is_dropped
+
+    def hand_over(self, withdraw: Callable[[], object]) -> bool:
+        """From now on, `cancel` leaves it to `withdraw` to `drop` the call. False if it has been dropped already."""
+        with self._condition:
+            self._withdraw = None if self._is_dropped or self._has_told_waiters else withdraw
+            return not self._is_dropped
+
+    def _tell_waiters(self) -> None:
+        with self._condition:
+            # A future that is kept would otherwise keep its call's task in memory.
+            self._withdraw = None
             if not self._has_told_waiters:
                 self._has_told_waiters = True
                 self.set_running_or_notify_cancel()
-            return not self.cancelled()
 
 
 @dataclass(eq=False)

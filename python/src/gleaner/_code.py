@@ -22,7 +22,7 @@ from ._packing import ANY_MODULE, digest_of
 from .errors import GleanerWarning
 
 #: Hosts need none of these from the caller.
-_NEVER_SENT = frozenset({"__main__", "__mp_main__", "gleaner", "cloudpickle"})
+_NEVER_SENT = frozenset({"__main__", "__mp_main__", "cloudpickle"})
 #: A file's time moves in steps, so one that is this new can be edited again and keep its time.
 _TIME_STEP_NS = 20_000_000
 
@@ -62,6 +62,11 @@ def take_snapshot(imports: Iterable[str], folder: Path) -> Snapshot:
         if name == ANY_MODULE:
             left += [name for name, module in sys.modules.copy().items() if _is_own(getattr(module, "__spec__", None))]
             continue
+        if top == "gleaner":
+            # A module that uses this package may also hold a function to call, and so has to be importable on hosts.
+            modules |= _this_package()
+            left += ["joblib"] if name == "gleaner.joblib" else []
+            continue
         top_spec = _find(top)
         if not _is_own(top_spec):
             if top_spec and top not in sys.stdlib_module_names:
@@ -86,7 +91,8 @@ def take_snapshot(imports: Iterable[str], folder: Path) -> Snapshot:
                 left += _modules_in(spec.parent)
     plain = {name: tuple(module) for name, module in sorted(modules.items())}
     encoded = encode((plain, dict(sorted(packages.items()))))
-    return Snapshot(encoded, digest_of(encoded), packages, stamps, len(sys.modules))
+    fingerprints = "".join(map(_fingerprint, sorted(packages)))
+    return Snapshot(encoded, digest_of(encoded + fingerprints.encode()), packages, stamps, len(sys.modules))
 
 
 def requirements_of(packages: Iterable[str]) -> str:
@@ -106,6 +112,25 @@ def requirements_of(packages: Iterable[str]) -> str:
         needed = (line for line in distribution.requires or [] if not re.search(r"\bextra\b", line.partition(";")[2]))
         left += [re.split(r"[^\w.-]", line)[0] for line in needed]
     return "".join(f"{name}=={version}\n" for name, version in sorted(pinned.items()))
+
+
+@functools.cache
+def _this_package() -> dict[str, Module]:
+    root = Path(__file__).parent
+    modules = {}
+    for file in root.rglob("*.py"):
+        path = file.relative_to(root.parent)
+        name = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+        modules[name] = Module(str(path), file.stem == "__init__", file.read_bytes())
+    return modules
+
+
+@functools.cache
+def _fingerprint(distribution: str) -> str:
+    """What was installed from a folder or a repository can be installed again with other code and the same version."""
+    found = metadata.distribution(distribution)
+    records = (found.read_text("RECORD") or "").splitlines() if found.read_text("direct_url.json") else []
+    return "".join(line for line in records if ".dist-info/" not in line and "__pycache__" not in line)
 
 
 def _find(name: str) -> ModuleSpec | None:

@@ -22,6 +22,7 @@ from ._backlog import Backlog, CallFuture, OpenCall
 from ._binary import Document
 from ._calls import CallTasks, value_of
 from ._host.formats import HOST_DOES_NOT_MATCH, RETURNED, read_outcomes
+from ._refusals import Refusals
 from ._transport import OVER, Transport
 from .errors import CallError, ServiceError
 
@@ -37,9 +38,10 @@ _MOST_FURTHER_TASKS = 20
 class _Task:
     id: str
     calls: list[OpenCall]
+    #: `None` until the service has it, and for good if that has refused it.
     sweep: int | None = None
-    #: Its future has been cancelled, and the service is to hear of that.
-    is_withdrawn: bool = False
+    #: Set once the service has answered either way.
+    is_answered: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Dispatcher:
         self.most_tasks = most_tasks
         self._name = f"{options.get('name', 'executor')}-{secrets.token_hex(3)}"
         self._task_numbers = itertools.count(1)
+        self._refusals = Refusals(transport)
         self._generation = 0
         self._additions_left = 0
         self._sweeps: dict[int, _SentSweep] = {}
@@ -133,19 +136,14 @@ class Dispatcher:
             else:
                 self._when_idle = action
 
-    def _withdraw(self, task: _Task) -> bool:
+    def _withdraw(self, task: _Task) -> None:
         """Cancels a task of one call, unless it has begun."""
-        with self._changed:
-            sweep = task.sweep
-            if sweep is None:
-                task.is_withdrawn = True
-                return True
-        if self._transport.tasks(sweep, [task.id])[0]["state"] != "waiting":
-            task.calls[0].future.begin()
-            return False
-        task.is_withdrawn = True
-        self._cancel(sweep, [task.id])
-        return True
+        task.is_answered.wait()
+        future = task.calls[0].future
+        if task.sweep is None or self._transport.tasks(task.sweep, [task.id])[0]["state"] != "waiting":
+            future.begin()
+        elif future.drop():
+            self._cancel(task.sweep, [task.id])
 
     def _cancel(self, sweep: int, ids: Sequence[str] = ()) -> None:
         try:
@@ -201,21 +199,19 @@ class Dispatcher:
             return False
         files: list[str] = []
         try:
-            accepted = self._submit(tasks, files)
-        except (ServiceError, OSError, ValueError) as error:
+            number = self._submit(tasks, files)["number"]
+        except Exception as error:
+            for task in tasks:
+                task.is_answered.set()
             self._release(files)
             self._fail([call for task in tasks for call in task.calls], error)
             return True
-        number = accepted["number"]
         sweep = self._sweeps.setdefault(number, _SentSweep())
         sweep.files += files
-        with self._changed:
-            for task in tasks:
-                task.sweep = number
-                sweep.tasks[task.id] = task
-            withdrawn = [task.id for task in tasks if task.is_withdrawn]
-        if withdrawn:
-            self._cancel(number, withdrawn)
+        for task in tasks:
+            sweep.tasks[task.id] = task
+            task.sweep = number
+            task.is_answered.set()
         return True
 
     def _take_tasks(self) -> list[_Task]:
@@ -226,19 +222,20 @@ class Dispatcher:
             slots = min(self.slots or _SLOTS_AT_FIRST, self.most_tasks or sys.maxsize)
             while self._backlog and len(tasks) + len(twins) < self._room():
                 batch = self._backlog.take_batch(slots)
-                # One call of several cannot be taken back, so those count as running from here on.
-                kept = [call for call in batch if (call.future.begin() if batch[1:] else not call.future.cancelled())]
-                self._forget(set(batch).difference(kept))
-                if not kept:
-                    continue
-                task = _Task(kept[0].lasting_name or f"calls-{next(self._task_numbers)}", kept)
+                task = _Task(batch[0].lasting_name or f"calls-{next(self._task_numbers)}", batch)
                 if task.id in open_ids:
                     # The same call is under way, and this one is to reuse its result.
-                    twins += kept
+                    twins += batch
                     continue
-                open_ids.add(task.id)
-                kept[0].future.withdraw = partial(self._withdraw, task)
-                tasks.append(task)
+                if len(batch) > 1:
+                    # One call of several cannot be taken back, so those count as running from here on.
+                    task.calls = [call for call in batch if call.future.begin()]
+                elif not batch[0].future.hand_over(partial(self._withdraw, task)):
+                    task.calls = []
+                self._forget(set(batch).difference(task.calls))
+                if task.calls:
+                    open_ids.add(task.id)
+                    tasks.append(task)
             self._backlog.put_back(twins)
         return tasks
 
@@ -298,7 +295,7 @@ class Dispatcher:
     def _collect_tasks(self, number: int, sweep: _SentSweep) -> bool:
         ended = []
         for document in self._transport.tasks(number, list(sweep.tasks)):
-            if document["state"] == "running" and not sweep.tasks[document["id"]].is_withdrawn:
+            if document["state"] == "running":
                 sweep.tasks[document["id"]].calls[0].future.begin()
             elif document["state"] not in ("waiting", "running"):
                 ended.append(document)
@@ -307,17 +304,18 @@ class Dispatcher:
         self._transport.fetch(number)
         printed = self._transport.printed(number, [task["id"] for task in ended if task["attempts"]])
         for document in ended:
+            self._refusals.tell_of(number, document)
             self._end_task(sweep.tasks[document["id"]], document, *printed.get(document["id"], ("", "")))
             del sweep.tasks[document["id"]]
         return True
 
     def _end_task(self, task: _Task, document: Document, stdout: str, stderr: str) -> None:
         attempt = document["attempts"][-1] if document["attempts"] else {}
-        if task.is_withdrawn:
-            self._forget(task.calls)
-        elif document["state"] in ("done", "reused"):
-            sys.stdout.write(stdout)
-            sys.stderr.write(stderr)
+        if document["state"] in ("done", "reused"):
+            # A stream that is closed, or cannot take a character, is no reason to lose a result.
+            for stream, text in ((sys.stdout, stdout), (sys.stderr, stderr)):
+                with contextlib.suppress(OSError, ValueError, AttributeError):
+                    stream.write(text)
             self._deliver(task, attempt.get("host", "an earlier run's host"))
         elif document["state"] != "failed":
             self._fail(task.calls, CallError(f"the call's task {task.id} is {document['state']} in the service"))
@@ -386,8 +384,6 @@ class Dispatcher:
             for call in calls:
                 if call.future in self._unfinished:
                     self._unfinished.remove(call.future)
-                    # The future would otherwise keep all of its task's calls in memory.
-                    call.future.withdraw = lambda: True
                     self._release(call.blobs)
 
     def _release(self, paths: Iterable[str]) -> None:

@@ -104,12 +104,13 @@ def _html(status: Document) -> str:
     )
 
 
-def is_in_notebook() -> bool:
+def running_cell() -> int | None:
+    """Its number, or `None` outside a notebook."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel")
+    return int(shell.execution_count) if shell and hasattr(shell, "kernel") else None
 
 
 def bar(is_wanted: bool) -> Bar:
-    if is_wanted and is_in_notebook():
+    if is_wanted and running_cell() is not None:
         return NotebookBar()
     return TerminalBar() if is_wanted and sys.stderr.isatty() else Bar()

@@ -10,6 +10,7 @@ from . import _progress, _results
 from ._binary import Document
 from ._calls import with_source_lines
 from ._options import StrPath
+from ._refusals import Refusals
 from ._transport import OVER, Transport, connect
 from .errors import GleanerWarning, ServiceError, SweepError
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import pandas
 
 _LONGEST_PAUSE = 0.5
+_TASKS_SEARCHED_FOR_REFUSALS = 2000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Sweep:
     def __init__(self, transport: Transport, status: Document, is_attended: bool = False) -> None:
         self._transport = transport
         self._is_attended = is_attended
+        self._cell_with_bar: int | None = None
         #: It names this sweep for good.
         self.number: int = status["number"]
         #: It stands for the latest sweep that has it.
@@ -79,8 +82,10 @@ class Sweep:
         """
         with _progress.bar(is_wanted=progress) as bar:
             status = self._follow(bar, timeout)
+        self._cell_with_bar = _progress.running_cell() if progress else None
         self._transport.fetch(self.number)
         if status["state"] != "cancelled":
+            self._tell_of_refusals(status)
             self._tell_of_troubles(status)
         return self
 
@@ -122,6 +127,16 @@ class Sweep:
                 raise TimeoutError(f"the sweep {self.name} is not over after {timeout} s, and goes on")
             time.sleep(max(min(waited / 10, _LONGEST_PAUSE), self._transport.poll_seconds))
 
+    def _tell_of_refusals(self, status: Document) -> None:
+        """A host that refuses has done nothing, and is offered the first tasks like any other."""
+        if all(host["done"] for host in status["hosts"]) or not status["done"]:
+            return
+        rows = self._transport.results(self.number)["results"]
+        ids = [row["task"] for row in rows if row["outcome"] == "done" and _results.CALL_PARAM in row["params"]]
+        refusals = Refusals(self._transport)
+        for task in self._transport.tasks(self.number, ids[:_TASKS_SEARCHED_FOR_REFUSALS]):
+            refusals.tell_of(self.number, task)
+
     def _tell_of_troubles(self, status: Document) -> None:
         if status["state"] == "done" and not status["offers"]["outdated"]:
             return
@@ -142,8 +157,10 @@ class Sweep:
     def _ipython_display_(self) -> None:
         """As a cell's value, a sweep is a bar that moves while other cells run."""
         status = self.status()
-        if not _progress.is_in_notebook():
+        if _progress.running_cell() is None:
             print(_progress.line(status))
+            return
+        if _progress.running_cell() == self._cell_with_bar:
             return
         bar = _progress.NotebookBar()
         bar.show(status)

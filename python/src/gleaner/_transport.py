@@ -79,6 +79,10 @@ class Transport(ABC):
         """The standard output and error of each task that has run."""
 
     @abstractmethod
+    def error_of_attempt(self, sweep: int, task: str, attempt: int) -> str:
+        """Its standard error, or nothing if that cannot be had."""
+
+    @abstractmethod
     def cancel(self, sweep: int, ids: Sequence[str] = ()) -> None:
         """With no ids, it cancels all tasks."""
 
@@ -161,6 +165,10 @@ class LocalService(Transport):
             return self._request("GET", "sweeps", sweep, "tasks", task, "log", stream=stream).decode(errors="replace")
 
         return {task: (log(task, "stdout"), log(task, "stderr")) for task in ids}
+
+    def error_of_attempt(self, sweep: int, task: str, attempt: int) -> str:
+        log = self._request("GET", "sweeps", sweep, "tasks", task, "log", stream="stderr", attempt=attempt)
+        return log.decode(errors="replace")
 
     def cancel(self, sweep: int, ids: Sequence[str] = ()) -> None:
         self._json("POST", "sweeps", sweep, "cancel", body={"tasks": list(ids)})
@@ -253,6 +261,10 @@ class RemoteService(Transport):
     def printed(self, sweep: int, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         tasks = self._run("logs", "--", str(sweep), *ids)["tasks"] if ids else []
         return {task["id"]: (task["stdout"], task["stderr"]) for task in tasks}
+
+    def error_of_attempt(self, sweep: int, task: str, attempt: int) -> str:
+        """`gleaner logs` shows only the attempt that settled a task."""
+        return ""
 
     def cancel(self, sweep: int, ids: Sequence[str] = ()) -> None:
         self._run("cancel", "--", str(sweep), *ids)

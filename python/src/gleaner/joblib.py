@@ -4,6 +4,7 @@ with joblib.parallel_config(backend="gleaner", hosts=["ws1", "ws2"]):
     GridSearchCV(model, grid, n_jobs=-1).fit(X, y)
 """
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError, Future
@@ -32,6 +33,7 @@ class GleanerBackend(ParallelBackendBase):  # type: ignore[misc]
         # One executor serves every `Parallel`, so that its interpreters stay warm from one to the next.
         self._executor = Executor(**options)
         self._latest_function: Hashable = None
+        self._jobs = 1
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
@@ -43,14 +45,16 @@ class GleanerBackend(ParallelBackendBase):  # type: ignore[misc]
 
     def configure(self, n_jobs: int | None = 1, parallel: Any = None, **ignored: Any) -> int:
         self.parallel = parallel
-        count = self.effective_n_jobs(n_jobs)
-        self._executor._dispatcher.most_tasks = None if n_jobs in (None, -1) else count
-        return count
+        self._jobs = self.effective_n_jobs(n_jobs)
+        self._executor._dispatcher.most_tasks = None if n_jobs in (None, -1) else self._jobs
+        return self._jobs
 
     def compute_batch_size(self) -> int:
         """joblib hands over only two batches for each job at a time, so each has to hold enough to fill a task."""
-        seconds = self._executor._dispatcher.seconds_of(self._latest_function)
-        return max(min(int(TASK_SECONDS / seconds), MOST_CALLS), 1)
+        dispatcher = self._executor._dispatcher
+        for_a_task = max(min(int(TASK_SECONDS / dispatcher.seconds_of(self._latest_function)), MOST_CALLS), 1)
+        # Hosts that join later bring more slots than joblib has been told of.
+        return for_a_task * math.ceil((dispatcher.most_tasks or dispatcher.slots or 1) / self._jobs)
 
     def submit(self, func: Any, callback: Callable[[Future[list[Any]]], object] | None = None) -> Future[list[Any]]:
         """`func` is a batch. Its calls are submitted one by one, so that the arguments they share travel once."""

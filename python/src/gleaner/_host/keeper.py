@@ -82,11 +82,9 @@ class _Keeper:
                         return True
                 self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
             # A task also goes just before its interpreter says that it stays.
-            elif ready and os.getpgid(self._pid) != self._pid:
+            elif ready and not select.select([self._control], [], [], _SECONDS_TO_EXIT)[0]:
                 os.kill(self._pid, signal.SIGKILL)
                 return False
-            elif ready:
-                watched.unregister(task)
         with contextlib.suppress(ConnectionError):
             channel.send(task, channel.ENDED, self._exit_code)
         return False
