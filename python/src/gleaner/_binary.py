@@ -13,6 +13,8 @@ from .errors import ServiceError
 #: A document of the API, or of `--json`.
 Document = dict[str, Any]
 
+#: The `code` of an error with which a command exits with 3, as when it cannot reach its server.
+COULD_NOT_RUN = "could_not_run"
 #: The service's advice is for the command line.
 _OPTIONS_FOR_FLAGS = {"--rerun-changed": "rerun_changed=True", "--keep": "rerun_changed=False", "--force": "force=True"}
 
@@ -27,7 +29,7 @@ def _path() -> Path:
 
 
 def run_command(*words: str, variables: dict[str, str], folder: Path | None = None) -> Document:
-    """Runs a command with `--json`. The exit status is not looked at, as that also tells how a sweep went."""
+    """Runs a command with `--json`. A status other than 0 is no error by itself, as it also tells how a sweep went."""
     done = subprocess.run(
         [_path(), "--json", *words],
         env=variables,
@@ -42,7 +44,8 @@ def run_command(*words: str, variables: dict[str, str], folder: Path | None = No
     except ValueError:
         raise ServiceError(done.stderr.decode(errors="replace").strip() or f"gleaner {words[0]} said nothing") from None
     if "errors" in document:
-        raise error_of(document)
+        error = error_of(document)
+        raise ServiceError(str(error), COULD_NOT_RUN) if done.returncode == 3 else error
     return document
 
 

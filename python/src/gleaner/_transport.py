@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ._binary import Document, error_of, run_command
+from ._binary import COULD_NOT_RUN, Document, error_of, run_command
 from .errors import ServiceError
 
 #: The states of a sweep that has ended.
 OVER = frozenset({"done", "failed", "cancelled", "stranded"})
 
 _MOST_TRIES = 20
+_PAUSES_FOR_A_SERVER = (1, 2, 4, 8, 15, 30, 30, 30)
 _LARGEST_PAGE = 10_000
 #: A request's address may not be much over 64K.
 _IDS_IN_A_QUERY = 200
@@ -232,6 +233,7 @@ class RemoteService(Transport):
         if ssh_config is not None:
             self._flags.append(f"--ssh-config={os.path.abspath(ssh_config)}")
         self._variables = dict(os.environ)
+        self._has_answered = False
 
     def submit(self, submission: Submission) -> Document:
         (submission.folder / submission.xml_file).write_text(submission.xml, encoding="utf-8")
@@ -285,7 +287,19 @@ class RemoteService(Transport):
         return next(name for name in names if name not in taken)
 
     def _run(self, command: str, *words: str, folder: Path | None = None) -> Document:
-        return run_command(command, *self._flags, *words, variables=self._variables, folder=folder)
+        """A server that has answered before gets time to come back, as a laptop's network comes and goes."""
+        # `wait` also exits with 3 for a sweep that no host could run.
+        pauses = list(_PAUSES_FOR_A_SERVER) if self._has_answered and command != "wait" else []
+        while True:
+            try:
+                document = run_command(command, *self._flags, *words, variables=self._variables, folder=folder)
+            except ServiceError as error:
+                if error.code != COULD_NOT_RUN or not pauses:
+                    raise
+                time.sleep(pauses.pop(0))
+            else:
+                self._has_answered = True
+                return document
 
 
 def _flag(name: str, value: Any) -> str | None:
