@@ -210,6 +210,7 @@ def test_arguments_are_taken_as_they_are_at_submit_and_each_call_has_its_own():
 
 def test_what_calls_print_is_passed_on(capsys):
     with gleaner.Executor() as executor:
+        executor.submit(lambda: sys.stdout.close()).result()
         for word in ("first", "second"):
             executor.submit(lambda word: print(word) or print(word.upper(), file=sys.stderr), word).result()
     assert capsys.readouterr() == ("first\nsecond\n", "FIRST\nSECOND\n")

@@ -41,7 +41,7 @@ def main() -> None:
             modules.take(code.modules, import_anew=channel.HAS_FILES in job.flags)
             exit_code = _run(job, code)
 
-            stays = channel.MAY_STAY in job.flags and not _has_children() and _resident_bytes() < _MOST_IDLE_BYTES
+            stays = channel.MAY_STAY in job.flags and _is_fit_to_stay()
             if stays:
                 _leave(job)
             cpu, peak_bytes = _usage()
@@ -85,6 +85,12 @@ def _leave(job: Job) -> None:
     for name in job.variables:
         os.environ.pop(name, None)
     os.setpgid(0, 0)
+
+
+def _is_fit_to_stay() -> bool:
+    pairs = ((sys.stdout, sys.__stdout__), (sys.stderr, sys.__stderr__))
+    has_own_streams = all(stream is original and not stream.closed for stream, original in pairs)
+    return has_own_streams and not _has_children() and _resident_bytes() < _MOST_IDLE_BYTES
 
 
 def _has_children() -> bool:
