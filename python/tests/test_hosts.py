@@ -122,7 +122,18 @@ def test_an_unreachable_host_is_named(pool):
         gleaner.run(abs, [1], hosts="nowhere", ssh_config="closed")
 
 
-def test_a_grid_search_on_two_hosts_gives_the_scores_of_a_local_one(pool):
+def test_a_grid_search_and_an_optuna_study_run_on_two_hosts(pool, lab, monkeypatch):
+    """They are one test, as it takes most of their time to install scikit-learn on the hosts."""
+    compare_grid_search_with_a_local_one(pool)
+    assert hosts_that_worked(after=0) == {"ws1", "ws2"}
+    latest = gleaner.sweep().number
+    follow_the_how_to_page(pool, lab, monkeypatch)
+    assert hosts_that_worked(after=latest) == {"ws1", "ws2"}
+    # Executors in other folders and processes find the same build.
+    assert len(list(pool.home("ws1").glob(".cache/gleaner/environments/**/site-packages/sklearn"))) == 1
+
+
+def compare_grid_search_with_a_local_one(pool):
     images, digits = load_digits(return_X_y=True)
 
     def search():
@@ -130,8 +141,8 @@ def test_a_grid_search_on_two_hosts_gives_the_scores_of_a_local_one(pool):
 
     options = {"hosts": ["1/ws1", "1/ws2"], "ssh_config": pool.config, "environment": "auto"}
     # One host could otherwise be through before the other has built its environment.
-    for host in options["hosts"]:
-        gleaner.run(lambda: SVC and numpy and joblib and None, **options | {"hosts": host})
+    for build in [gleaner.submit(lambda: SVC and None, **options | {"hosts": host}) for host in options["hosts"]]:
+        build.wait()
     with joblib.parallel_config(backend="gleaner", **options):
         remote = search()
     with joblib.parallel_config(backend="sequential"):
@@ -141,16 +152,17 @@ def test_a_grid_search_on_two_hosts_gives_the_scores_of_a_local_one(pool):
             local.cv_results_[f"split{split}_test_score"]
         )
     assert remote.best_params_ == local.best_params_
-    assert hosts_that_worked("executor") == {"ws1", "ws2"}
 
 
-def hosts_that_worked(name):
-    sweeps = [sweep for sweep in command("status", "--all")["sweeps"] if sweep["name"].startswith(name)]
+def hosts_that_worked(after):
+    """For executors, in the sweeps that come after that number. joblib's first call only counts the slots."""
+    known = command("status", "--all")["sweeps"]
+    sweeps = [sweep for sweep in known if sweep["name"].startswith("executor") and sweep["number"] > after]
     rows = (row for sweep in sweeps for row in command("results", str(sweep["number"]))["results"])
     return {row["host"] for row in rows if row["outcome"] == "done" and row["task"] != "calls-1"}
 
 
-def test_the_how_to_page_for_optuna_works_as_it_says(pool, lab, monkeypatch):
+def follow_the_how_to_page(pool, lab, monkeypatch):
     write("../bin/ssh", f'#!/bin/sh\nPATH=${{PATH#*:}} exec ssh -F {pool.config} "$@"\n')
     Path("../bin/ssh").chmod(0o755)
     monkeypatch.setenv("PATH", f"{lab.with_name('bin')}:{sys.prefix}/bin:{os.environ['PATH']}")
@@ -167,5 +179,3 @@ def test_the_how_to_page_for_optuna_works_as_it_says(pool, lab, monkeypatch):
                 assert re.search(".*".join(map(re.escape, expected.split("..."))), done.stdout), done.stdout
             commands += 1
     assert commands >= 2
-    assert len(list(pool.home("ws1").glob(".cache/gleaner/environments/**/site-packages/sklearn"))) == 1
-    assert hosts_that_worked("executor") == {"ws1", "ws2"}
