@@ -23,6 +23,16 @@ def test_an_import_is_paid_for_once_for_each_interpreter(lab):
     assert len((lab / "imports").read_text().split()) == 1 + len(set(pids))
 
 
+def test_an_executor_keeps_its_agent_from_one_sweep_to_the_next():
+    with gleaner.Executor() as executor:
+        # An agent leads the session of its guests.
+        first = executor.submit(os.getsid, 0).result()
+        wait_until("its sweep is over", gleaner.sweep().done)
+        time.sleep(1)
+        assert executor.submit(os.getsid, 0).result() == first
+    wait_until("the agent has ended", lambda: state_of(first) is None)
+
+
 def test_tasks_of_a_sweep_share_an_interpreter_which_ends_with_the_sweep():
     def call(N):
         return {"pid": os.getpid(), "seen": os.environ["GLEANER_PARAM_N"]}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gleaner_model::{Credential, Seconds};
-use gleaner_store::Store;
+use gleaner_store::{Store, SweepSettings};
 use gleaner_transport::Dialer;
 use tokio::sync::{Mutex, RwLock, mpsc, oneshot, watch};
 use tokio::time::timeout;
@@ -38,10 +38,12 @@ pub enum ServiceMode {
 
 impl ServiceMode {
     /// For how long a sweep's hosts are still measured after its end.
-    pub(crate) fn watch_after(self, is_attended: bool) -> Seconds {
+    pub(crate) fn watch_after(self, settings: &SweepSettings) -> Seconds {
         match self {
             Self::Persistent => Seconds::DAY * 7.0,
-            Self::OnDemand if is_attended => Seconds::ZERO,
+            // This outlasts an idle warm interpreter, which would end with its agent.
+            Self::OnDemand if settings.is_attended && settings.more_follow => Seconds(10.0),
+            Self::OnDemand if settings.is_attended => Seconds::ZERO,
             Self::OnDemand => Seconds::HOUR,
         }
     }

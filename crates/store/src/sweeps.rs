@@ -74,6 +74,9 @@ pub struct SweepSettings {
     pub rerun_changed: Option<bool>,
     /// Somebody sits waiting, so the sweep ends when no host can run what is left.
     pub is_attended: bool,
+    /// Its submitter is likely to send another sweep as soon as it ends.
+    #[serde(default)]
+    pub more_follow: bool,
     pub notify: Option<String>,
     pub webhook: Option<String>,
     #[serde(default)]

@@ -257,7 +257,7 @@ class Dispatcher:
             self._additions_left = 1 if self._options.get("reuse") else _MOST_ADDITIONS
         self._additions_left -= 1
         name = f"{self._name}-{self._generation}"
-        settings = {"name": name, "attended": True, "max_fails": 0, "rerun_changed": True}
+        settings = {"name": name, "attended": True, "more_follow": True, "max_fails": 0, "rerun_changed": True}
         submission = _options.submission(self._options, elements, name, **settings)
         self._hold([submission.xml_file], files)
         return self._transport.submit(submission)

@@ -306,8 +306,8 @@ def _flag(name: str, value: Any) -> str | None:
     """The flag of `gleaner submit` that stands for a field of the API, if one is needed."""
     if name == "rerun_changed" and value is False:
         return "--keep"
-    # The ssh config is given with the server, and no flag makes a sweep attended.
-    if name in ("ssh_config", "attended") or value is False or value == []:
+    # The ssh config is given with the server, and no flags stand for the other two.
+    if name in ("ssh_config", "attended", "more_follow") or value is False or value == []:
         return None
     flag = "--" + name.replace("_", "-")
     if value is True:

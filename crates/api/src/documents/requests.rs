@@ -71,6 +71,9 @@ pub struct Submission {
     pub max_fails: Option<u32>,
     /// End the sweep when no host can run what is left, and do not wait for one.
     pub attended: bool,
+    /// Another sweep is likely to follow at once, so hosts stay connected for at least ten seconds after this one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub more_follow: bool,
     /// Shell text to run when the sweep ends or its deadline comes into doubt.
     pub notify: Option<String>,
     /// A URL to post to on those occasions.

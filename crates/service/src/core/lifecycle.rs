@@ -326,7 +326,7 @@ impl Core {
         let Some(live) = sweeps.remove(id) else { return };
         cx.service.last_ended().keep(live.record(), live.sweep().clone());
         workers.remove_user(id);
-        let watch_until = now() + self.mode.watch_after(live.record().settings.is_attended);
+        let watch_until = now() + self.mode.watch_after(&live.record().settings);
         for (_, host) in live.hosts().iter() {
             if let Some(worker) = workers.get_mut(host.worker()) {
                 worker.watch_until_at_least(watch_until);

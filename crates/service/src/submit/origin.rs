@@ -211,6 +211,7 @@ pub(crate) fn settings(
         forced: if submission.force { Some(now()) } else { former.and_then(|former| former.forced) },
         rerun_changed: if submission.reruns_all() { Some(true) } else { submission.rerun_changed },
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
+        more_follow: submission.more_follow,
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),
         max_fails: submission.max_fails.or_else(|| former?.max_fails),

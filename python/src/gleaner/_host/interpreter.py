@@ -89,7 +89,7 @@ def _leave(job: Job) -> None:
 
 def _is_fit_to_stay() -> bool:
     pairs = ((sys.stdout, sys.__stdout__), (sys.stderr, sys.__stderr__))
-    has_own_streams = all(stream is original and not stream.closed for stream, original in pairs)
+    has_own_streams = all(original and stream is original and not original.closed for stream, original in pairs)
     return has_own_streams and not _has_children() and _resident_bytes() < _MOST_IDLE_BYTES
 
 

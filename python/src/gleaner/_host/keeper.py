@@ -53,6 +53,8 @@ class _Keeper:
         if kind:
             os.setpgid(0, 0)
             channel.let_go_of_task()
+            # A stopped interpreter would not act on the TERM with which an agent ends, and so would hold that up.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
     def serve(self, first_task: socket.socket) -> None:
         task: socket.socket | None = first_task
@@ -115,6 +117,8 @@ class _Keeper:
 
     def _dismiss(self) -> None:
         self._control.close()
+        if not self._has_ended():
+            os.kill(self._pid, signal.SIGCONT)
         deadline = time.monotonic() + _SECONDS_TO_EXIT
         while not self._has_ended():
             if time.monotonic() > deadline:
