@@ -13,6 +13,11 @@ import pytest
 from support import command, wait_until
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that the others run beside it."""
+    items.sort(key=lambda item: "optuna" not in item.name)
+
+
 @pytest.fixture(autouse=True)
 def lab(tmp_path, monkeypatch):
     """The working folder, from which modules can be imported."""
