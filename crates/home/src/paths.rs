@@ -1,8 +1,10 @@
 //! Where the service of a state folder is found: its socket, its lock, its token and its log.
 
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::geteuid;
@@ -79,21 +81,24 @@ impl StatePaths {
         Ok(serde_json::from_reader(io::BufReader::new(&lock)).ok())
     }
 
-    /// A link to the program that last ran as the service. Clients use it for as long as it has sweeps to finish.
-    pub fn program_link(&self) -> PathBuf {
+    fn program_record(&self) -> PathBuf {
         self.home.join("service.program")
     }
 
-    /// Has [`Self::program_link`] lead to this program. Hold the service's lock.
+    /// The program that last ran as the service. Clients use it for as long as it has sweeps to finish.
+    pub fn last_program(&self) -> Option<PathBuf> {
+        Some(OsString::from_vec(fs::read(self.program_record()).ok()?).into())
+    }
+
+    /// Makes this program the [`Self::last_program`]. Hold the service's lock.
     pub fn record_program(&self) -> io::Result<()> {
-        let (link, program) = (self.program_link(), std::env::current_exe()?);
-        if link.read_link().is_ok_and(|recorded| recorded == program) {
+        let program = std::env::current_exe()?;
+        if self.last_program().as_ref() == Some(&program) {
             return Ok(());
         }
-        if link.is_symlink() {
-            fs::remove_file(&link)?;
-        }
-        symlink(program, link)
+        let mut record = private_file(&self.program_record())?;
+        record.set_len(0)?;
+        record.write_all(program.as_os_str().as_encoded_bytes())
     }
 
     pub fn token_file(&self) -> PathBuf {

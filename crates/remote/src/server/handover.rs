@@ -29,7 +29,7 @@ pub(super) fn hand_over(paths: &StatePaths) -> Option<String> {
         return None;
     }
     let running = service.as_ref().map(|holder| PathBuf::from(format!("/proc/{}/exe", holder.pid)));
-    if let Some(keeper) = running.into_iter().chain([paths.program_link()]).find(|program| program.exists()) {
+    if let Some(keeper) = running.into_iter().chain(paths.last_program()).find(|program| program.exists()) {
         if is_same_file(&keeper, &own_program()) {
             return None;
         }
@@ -67,8 +67,8 @@ pub(super) fn remove_other_programs(paths: &StatePaths) -> u64 {
     let own = own_program();
     let Some(folder) = own.ancestors().nth(2).filter(|folder| folder.ends_with("relays/agents")) else { return 0 };
     let installed = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path().join("gleaner"));
-    let unused =
-        installed.filter(|program| ![&own, &paths.program_link()].iter().any(|used| is_same_file(program, used)));
+    let used = [Some(own.clone()), paths.last_program()];
+    let unused = installed.filter(|program| !used.iter().flatten().any(|used| is_same_file(program, used)));
     let remove = |program: PathBuf| {
         let size = fs::metadata(&program).ok()?.len();
         fs::remove_dir_all(program.parent()?).ok().map(|()| size)
