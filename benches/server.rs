@@ -36,8 +36,8 @@ pub fn measure() -> bool {
         share
     };
     let first = send("the first time");
-    lab.write("train.py", "edited");
-    let edited = send("after an edit");
+    lab.write("train.py", "new");
+    let edited = send("with a new script");
     fs::rename(lab.folder.join("data"), lab.folder.join("moved")).unwrap();
     let moved = send("after its data is moved");
     first < 1.05 && edited.max(moved) < 0.02

@@ -105,3 +105,52 @@ def test_a_compiled_module_of_the_callers_is_sent():
 
     with gleaner.Executor() as executor:
         assert executor.submit(lambda: (fast.__doc__, os.path.exists("fast.so"))).result() == ("compiled", False)
+
+
+def test_what_the_program_sets_in_its_module_reaches_hosts_and_counts_for_reuse():
+    write("config.py", "RATE = 1\nTABLE = {'v': 0}\nNAMES = []\ndef read(): return RATE, TABLE['v'], NAMES\n")
+    write("plugin.py", "import config\nconfig.NAMES.append('once')\ndef read(): return config.read()\n")
+    write("driver.py", "import config, plugin\ndef tune(): config.RATE = 0.5\ndef read(): return plugin.read()\n")
+    script = """
+        import gleaner, config, driver, plugin
+        with gleaner.Executor(reuse=True) as executor:
+            futures = [executor.submit(plugin.read)]
+            config.TABLE["v"] = 2
+            futures.append(executor.submit(plugin.read))
+            driver.tune()
+            futures.append(executor.submit(driver.read))
+        print(*(future.result() for future in futures))
+    """
+    assert run_script(script) == "(1, 0, ['once']) (1, 2, ['once']) (0.5, 2, ['once'])\n"
+
+
+def test_a_setting_that_cannot_be_sent_gives_a_warning(tmp_path):
+    write("places.py", "DATA = None\n")
+    import places
+
+    places.DATA = object()
+    with pytest.warns(gleaner.GleanerWarning, match="places.DATA is not what its file says"):
+        take_snapshot(["places"], tmp_path)
+
+
+def test_calls_draw_other_numbers_from_imported_random_functions():
+    from random import gauss, random
+
+    from numpy.random import rand
+
+    with gleaner.Executor(hosts="1/local") as executor:
+        draws = list(executor.map(lambda _: (random(), gauss(), rand()), range(5)))
+    assert len({number for draw in draws for number in draw}) == 15
+
+
+def test_a_package_finds_its_data_with_importlib():
+    write("stock/__init__.py", "")
+    write("stock/d.txt", "data")
+    script = """
+        import gleaner, importlib.resources, pkgutil, stock
+        def read():
+            return (importlib.resources.files(stock) / "d.txt").read_text(), pkgutil.get_data("stock", "d.txt")
+        with gleaner.Executor(inputs="stock/d.txt") as executor:
+            print(executor.submit(read).result())
+    """
+    assert run_script(script) == "('data', b'data')\n"

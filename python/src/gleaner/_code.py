@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
@@ -19,12 +19,15 @@ from pkgutil import iter_modules
 
 from ._host.formats import Module, encode
 from ._packing import ANY_MODULE, digest_of
+from ._settings import Setting, settings_in
 from .errors import GleanerWarning
 
 #: Hosts need none of these from the caller.
 _NEVER_SENT = frozenset({"__main__", "__mp_main__", "cloudpickle"})
 #: A file's time moves in steps, so one that is this new can be edited again and keep its time.
 _TIME_STEP_NS = 20_000_000
+
+_IMPORTED_AT = time.time()
 
 _Stamp = tuple[int, int, int] | None
 
@@ -40,10 +43,12 @@ class Snapshot:
     _stamps: Mapping[str, _Stamp]
     #: What was not found, or could be imported by a name that is not known, may be there once more has been imported.
     _module_count: int
+    _settings: Sequence[Setting]
 
     def is_current(self) -> bool:
         are_same = (stamp is not None and _stamp(path) == stamp for path, stamp in self._stamps.items())
-        return len(sys.modules) == self._module_count and all(are_same)
+        is_set_alike = (setting.is_current() for setting in self._settings)
+        return len(sys.modules) == self._module_count and all(are_same) and all(is_set_alike)
 
 
 def take_snapshot(imports: Iterable[str], folder: Path) -> Snapshot:
@@ -51,6 +56,7 @@ def take_snapshot(imports: Iterable[str], folder: Path) -> Snapshot:
     modules: dict[str, Module] = {}
     stamps: dict[str, _Stamp] = {}
     packages: dict[str, str] = {}
+    sources: dict[str, ModuleSpec] = {}
     seen: set[str] = set()
     left = list(imports)
     while left:
@@ -85,14 +91,21 @@ def take_snapshot(imports: Iterable[str], folder: Path) -> Snapshot:
         contents = _read(spec)
         modules[name] = Module(_path_for_hosts(spec, folder), is_package, contents)
         if spec.origin.endswith(".py"):
+            sources[name] = spec
             found = _imports_in(contents, spec.parent or "")
             left += found
             if ANY_MODULE in found and spec.parent:
                 left += _modules_in(spec.parent)
+    settings = settings_in({name: modules[name].contents for name in sources})
+    for setting in settings:
+        path, is_package, contents = modules[setting.module]
+        assignment = setting.assignment(_may_be_edited(sources[setting.module]))
+        modules[setting.module] = Module(path, is_package, contents + assignment)
     plain = {name: tuple(module) for name, module in sorted(modules.items())}
     encoded = encode((plain, dict(sorted(packages.items()))))
     fingerprints = "".join(map(_fingerprint, sorted(packages)))
-    return Snapshot(encoded, digest_of(encoded + fingerprints.encode()), packages, stamps, len(sys.modules))
+    digest = digest_of(encoded + fingerprints.encode())
+    return Snapshot(encoded, digest, packages, stamps, len(sys.modules), settings)
 
 
 def requirements_of(packages: Iterable[str]) -> str:
@@ -210,6 +223,14 @@ def _read(spec: ModuleSpec) -> bytes:
         message = f"{source} has changed since it was imported; hosts run it as it is now, and so would a reload here"
         warnings.warn(message, GleanerWarning, stacklevel=1)
     return source.read_bytes()
+
+
+def _may_be_edited(spec: ModuleSpec) -> bool:
+    """Whether the module's file may be newer than what was imported."""
+    assert spec.origin
+    if spec.cached and os.path.exists(spec.cached):
+        return _is_outdated(Path(spec.cached), Path(spec.origin))
+    return os.stat(spec.origin).st_mtime > _IMPORTED_AT
 
 
 def _is_outdated(compiled: Path, source: Path) -> bool:

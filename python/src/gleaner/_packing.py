@@ -5,7 +5,9 @@ import functools
 import hashlib
 import itertools
 import pickle
+import pkgutil
 import re
+import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +25,9 @@ _SMALLEST_BLOB = 64 << 10
 _SMALLEST_BUFFER = 256 << 10
 #: A notebook's cell has its kernel's pid in its file name. With that, no result could be reused after a restart.
 _KERNEL_FOLDER = re.compile(r"/ipykernel_\d+/")
+
+#: The generators behind `random.random` and `numpy.random.rand`. A copy would give every call the same numbers.
+_GLOBAL_GENERATORS = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 
 #: The real file names of the code that was sent, by the names that it was sent under.
 original_files: dict[str, str] = {}
@@ -102,6 +107,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(obj) is types.CodeType:
             self.imports.update(_imports_of(obj))
             return self._reduce_code(obj)
+        for home, name in _GLOBAL_GENERATORS:
+            if obj is getattr(sys.modules.get(home), name, None):
+                self.imports.add(home)
+                return pkgutil.resolve_name, (f"{home}:{name}",)
         reduced = super().reducer_override(obj)
         module = obj.__name__ if isinstance(obj, types.ModuleType) else getattr(obj, "__module__", None)
         # Code that goes by value needs its module only for relative imports.

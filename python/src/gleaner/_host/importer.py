@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from importlib.util import decode_source
 from types import ModuleType
 
@@ -61,6 +61,17 @@ class OwnModules:
         elif module.path:
             # With the relative path, a traceback names the file as the caller knows it.
             exec(compile(module.contents, module.path, "exec", dont_inherit=True), vars(created))
+
+    def get_resource_reader(self, name: str) -> object:
+        """`importlib.resources` then finds a package's data among the task's files."""
+        from importlib.resources.readers import FileReader
+
+        return FileReader(SourceFileLoader(name, os.path.abspath(self._modules[name].path)))
+
+    def get_data(self, path: str) -> bytes:
+        """`pkgutil.get_data` asks for this."""
+        with open(path, "rb") as file:
+            return file.read()
 
     def get_source(self, name: str) -> str | None:
         """Tracebacks and `inspect` ask for this."""
