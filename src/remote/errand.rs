@@ -20,22 +20,22 @@ use crate::exit::CommandError;
 use crate::terminal::ChartDestination;
 
 pub(super) fn of(command: &Command, server: &Server, context: Context) -> Result<Errand, CommandError> {
-    let mut needs = Needs { errand: Errand::default(), folder: working_folder()?, context };
-    needs.add(command)?;
-    let Needs { mut errand, folder, .. } = needs;
+    let mut builder = ErrandBuilder { errand: Errand::default(), folder: working_folder()?, context };
+    builder.add(command)?;
+    let ErrandBuilder { mut errand, folder, .. } = builder;
     let not_text = |what: &str| Problem::new(format!("{what} is not UTF-8, so it cannot go to a server"));
     let words = env::args_os().skip(1).map(|word| word.into_string()).collect::<Result<_, _>>();
     let invocation = &mut errand.invocation;
     invocation.words = words.map_err(|word| not_text(&format!("`{}`", word.display())))?;
     invocation.folder = folder.to_str().ok_or_else(|| not_text(&format!("the name of {}", folder.display())))?.into();
-    invocation.zone = Some(zone_name());
+    invocation.zone = Some(portable_zone_name());
     invocation.typed_server = Some(server.name.clone()).filter(|name| env::var("GLEANER_SERVER").as_ref() != Ok(name));
     invocation.has_colors = [console::colors_enabled(), console::colors_enabled_stderr()];
     Ok(Errand { environment: own_environment(), ..errand })
 }
 
 /// This machine's time zone, as `TZ` would name it anywhere.
-fn zone_name() -> String {
+fn portable_zone_name() -> String {
     let zone = TimeZone::system();
     let rule = || env::var("TZ").ok().filter(|rule| TimeZone::posix(rule).is_ok());
     zone.iana_name().map(String::from).or_else(rule).unwrap_or_else(|| {
@@ -45,13 +45,13 @@ fn zone_name() -> String {
     })
 }
 
-struct Needs {
+struct ErrandBuilder {
     errand: Errand,
     folder: PathBuf,
     context: Context,
 }
 
-impl Needs {
+impl ErrandBuilder {
     fn add(&mut self, command: &Command) -> Result<(), Problem> {
         match command {
             Command::Run(RunArgs { submit: args, .. }) | Command::Submit(args) => self.add_submission(args),

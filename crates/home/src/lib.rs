@@ -47,6 +47,12 @@ pub fn this_machine() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// This machine's system and processor, as `uname -sm` prints them.
+pub fn this_system() -> String {
+    let uname = rustix::system::uname();
+    format!("{} {}", uname.sysname().to_string_lossy(), uname.machine().to_string_lossy())
+}
+
 /// Whether a folder is on a network file system, where sockets and shared memory do not work.
 #[cfg(target_os = "linux")]
 pub fn is_on_network(folder: &Path) -> bool {

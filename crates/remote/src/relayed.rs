@@ -12,7 +12,7 @@ use gleaner_protocol::Frame;
 use gleaner_spec::SourcePart;
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::wire::{Answer, Ask};
+use crate::wire::{Ask, ClientAnswer};
 use crate::{FetchMode, Fetched, Invocation, RemoteError};
 
 /// The descriptor on which a command finds its relay.
@@ -47,7 +47,7 @@ impl Relayed {
     /// Has the client fetch the outputs of the sweep with those parts.
     pub fn fetch(&self, parts: &[SourcePart], mode: FetchMode) -> Result<Fetched, RemoteError> {
         match self.ask(&Ask::Fetch(self.on_client(parts), mode))? {
-            Answer::Fetched(fetched) => Ok(fetched),
+            ClientAnswer::Fetched(fetched) => Ok(fetched),
             _ => Err(RemoteError::Disconnected),
         }
     }
@@ -59,13 +59,13 @@ impl Relayed {
 
     /// Has the client send this command's files again. Says whether the user has changed any since it began.
     pub fn send_again(&self) -> Result<bool, RemoteError> {
-        Ok(matches!(self.ask(&Ask::SendAgain)?, Answer::Changed(true)))
+        Ok(matches!(self.ask(&Ask::SendAgain)?, ClientAnswer::Changed(true)))
     }
 
     /// Those of the names that the client has in the folder of the sweep with those parts, and has not sent.
     pub fn unsent(&self, parts: &[SourcePart], names: Vec<String>) -> Result<Vec<String>, RemoteError> {
         match self.ask(&Ask::Unsent(self.on_client(parts), names))? {
-            Answer::Names(names) => Ok(names),
+            ClientAnswer::Names(names) => Ok(names),
             _ => Err(RemoteError::Disconnected),
         }
     }
@@ -84,7 +84,7 @@ impl Relayed {
     /// Removes the mirror's copies of what the client has, and gives their size.
     pub fn clean(&self) -> Result<u64, RemoteError> {
         match self.ask(&Ask::Clean)? {
-            Answer::Cleaned(bytes) => Ok(bytes),
+            ClientAnswer::Cleaned(bytes) => Ok(bytes),
             _ => Err(RemoteError::Disconnected),
         }
     }
@@ -102,10 +102,10 @@ impl Relayed {
         mirror::on_client(&self.root, path).unwrap_or_else(|| path.into())
     }
 
-    fn ask(&self, ask: &Ask) -> Result<Answer, RemoteError> {
+    fn ask(&self, ask: &Ask) -> Result<ClientAnswer, RemoteError> {
         let mut channel = self.channel.lock().unwrap_or_else(PoisonError::into_inner);
         let answer = channel.write_all(&Frame::encode(ask, &[])).and_then(|()| Frame::read(&mut *channel));
-        let answer: Result<Answer, RemoteError> = answer.map_err(|_| RemoteError::Disconnected)?.message;
+        let answer: Result<ClientAnswer, RemoteError> = answer.map_err(|_| RemoteError::Disconnected)?.message;
         answer
     }
 }

@@ -27,7 +27,7 @@ pub(crate) enum ToServer {
     Mirror(Request),
     Start(Box<Invocation>),
     /// The answer to the command's latest [`Ask`].
-    Answer(Result<Answer, RemoteError>),
+    Answer(Result<ClientAnswer, RemoteError>),
     Interrupt,
     Terminate,
     Resize(Size),
@@ -179,7 +179,7 @@ pub(crate) enum Ask {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Answer {
+pub(crate) enum ClientAnswer {
     Done,
     Fetched(Fetched),
     Changed(bool),

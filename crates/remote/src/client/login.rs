@@ -112,8 +112,7 @@ impl Server {
         login.say(&(lines.join("\n") + "\n" + &call("try_agent", [hash])))?;
         while login.line()? != MARK {}
         let (system, mut greeting) = (login.line()?, login.line()?);
-        let uname = rustix::system::uname();
-        let own_system = format!("{} {}", uname.sysname().to_string_lossy(), uname.machine().to_string_lossy());
+        let own_system = gleaner_home::this_system();
         let may_run = system == own_system || self.program.is_some();
         if greeting != gleaner_protocol::GREETING && may_run {
             say(&format!("Installing gleaner on {}", self.name));

@@ -28,7 +28,7 @@ pub use login::Server;
 use signals::SignalRoute;
 pub use terminal::Keyboard;
 
-use crate::wire::{Answer, Ask, ToServer};
+use crate::wire::{Ask, ClientAnswer, ToServer};
 use crate::{Invocation, RemoteError};
 
 /// A command as its client sees it. The server can have the client do only what is named here.
@@ -116,23 +116,25 @@ impl Visit {
         }
     }
 
-    fn answer(&mut self, ask: Ask, show: &impl Fn(Dashboard)) -> Result<Answer, RemoteError> {
+    fn answer(&mut self, ask: Ask, show: &impl Fn(Dashboard)) -> Result<ClientAnswer, RemoteError> {
         match ask {
-            Ask::Fetch(parts, mode) => return self.files.fetch_for(&self.link, &parts, mode).map(Answer::Fetched),
+            Ask::Fetch(parts, mode) => {
+                return self.files.fetch_for(&self.link, &parts, mode).map(ClientAnswer::Fetched);
+            }
             Ask::Send(parts) => {
                 let sent = self.files.send_for(&self.link, &parts)?;
                 self.tell_of(&sent);
             }
             Ask::SendAgain => {
                 let now = self.files.send_own(&self.link, &self.errand, Some(&self.sent))?;
-                return Ok(Answer::Changed(now.differs_from(&self.sent)));
+                return Ok(ClientAnswer::Changed(now.differs_from(&self.sent)));
             }
-            Ask::Unsent(parts, names) => return self.files.unsent(&self.link, &parts, names).map(Answer::Names),
+            Ask::Unsent(parts, names) => return self.files.unsent(&self.link, &parts, names).map(ClientAnswer::Names),
             Ask::Write { path, text } => self.write(&normalize(path.as_ref()), &text)?,
             Ask::Show(dashboard) => show(self.open_tunnel(dashboard)?),
-            Ask::Clean => return self.files.clean(&self.link).map(Answer::Cleaned),
+            Ask::Clean => return self.files.clean(&self.link).map(ClientAnswer::Cleaned),
         }
-        Ok(Answer::Done)
+        Ok(ClientAnswer::Done)
     }
 
     fn tell_of(&self, sent: &Sent) {

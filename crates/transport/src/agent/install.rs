@@ -52,8 +52,7 @@ impl AgentInstaller {
             debug!(host = %host.name, hash = binary.hash, "the agent is installed already");
             return Ok(cached);
         }
-        let own = rustix::system::uname();
-        let own = format!("{} {}", own.sysname().to_string_lossy(), own.machine().to_string_lossy());
+        let own = gleaner_home::this_system();
         if host.agent.is_none() && system != own {
             return Ok(Err(format!("it is {system}, and this gleaner is built for {own}")));
         }

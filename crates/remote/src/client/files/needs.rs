@@ -23,9 +23,9 @@ pub(super) enum Need {
 }
 
 #[derive(Default)]
-struct Needs(BTreeMap<String, Need>);
+struct NeedsByPath(BTreeMap<String, Need>);
 
-impl Needs {
+impl NeedsByPath {
     fn add(&mut self, path: &Path, need: Need) -> Result<(), Problem> {
         let name = path.to_str().ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())))?;
         let known = self.0.entry(name.into()).or_insert(need);
@@ -62,7 +62,7 @@ impl Turn<'_> {
     pub(super) fn needs_of(&mut self, footprint: &Footprint) -> Result<Vec<(String, Need)>, RemoteError> {
         let is_in_project = |path: &str| footprint.projects.iter().any(|project| Path::new(path).starts_with(project));
         self.recognize_moved_outputs(footprint)?;
-        let mut needs = Needs::default();
+        let mut needs = NeedsByPath::default();
         for path in &footprint.paths {
             needs.add(path, Need::AsItIs)?;
         }

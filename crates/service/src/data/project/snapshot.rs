@@ -50,7 +50,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     let named = PathSet::from_iter(named.into_iter().cloned());
     let originals = Originals::of(store.home(), base);
     let mut archive = Archive::open(store.home(), base, copies)?;
-    let mut secrets = selection.secrets.clone();
+    let mut secrets = Secrets::of(&selection, &named);
     let mut entries = Vec::new();
     // What git ignores would be sent to a later step, so the user is told of that too.
     let is_ignored = |path: &&String| !selection.files.contains_key(*path) && base.join(path).is_file();
@@ -76,8 +76,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
                 return Err(io::Error::new(error.kind(), format!("cannot copy `{path}` of the project: {error}")));
             }
         };
-        if contents == Contents::PrivateKey && !named.has(path) && !selection.is_asked_for(path) {
-            secrets.push(path.clone());
+        if secrets.keep_back(path, contents) {
             continue;
         }
         let is_code = code_ending(path.as_ref()).is_some();
@@ -105,8 +104,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
         |path: &Path| InputEntry { path: path.display().to_string(), kind: EntryKind::Folder, hash: String::new() };
     let folders = Vec::from_iter(folders.into_iter().map(|path| (Role::Essential, folder(path))));
     entries.extend(folders);
-    secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
-    Ok(Taken { entries, omissions: note_on(&secrets).into_iter().chain(outputs.notes_on(&withheld)?).collect() })
+    Ok(Taken { entries, omissions: secrets.note().into_iter().chain(outputs.notes_on(&withheld)?).collect() })
 }
 
 /// What a server's mirror needs of a client's project for [`take`] to find the same there, and what the user is to be told
@@ -123,20 +121,16 @@ pub(in crate::data) fn files_for_mirror(
         selection.add_output(&path);
     }
     let named = PathSet::from_iter(named.into_iter().cloned());
-    let mut secrets = selection.secrets.clone();
-    secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
+    let mut secrets = Secrets::of(&selection, &named);
     let mut paths = selection.ignore_files();
     paths.extend(selection.folders.iter().map(|folder| base.join(folder)));
     for path in selection.files.keys() {
         // A file that cannot be read is refused when it is to be sent.
-        let is_key = contents_of(&base.join(path)).is_ok_and(|contents| contents == Contents::PrivateKey);
-        if is_key && !named.has(path) && !selection.is_asked_for(path) {
-            secrets.push(path.clone());
-        } else {
+        if !contents_of(&base.join(path)).is_ok_and(|contents| secrets.keep_back(path, contents)) {
             paths.push(base.join(path));
         }
     }
-    Ok((paths, note_on(&secrets)))
+    Ok((paths, secrets.note()))
 }
 
 /// An empty file is most often one that a shell has just made for what `gleaner run` is about to print.
@@ -152,13 +146,41 @@ fn has_ending(path: &str, endings: &[&str]) -> bool {
     Path::new(path).extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
 }
 
-fn note_on(secrets: &[String]) -> Option<String> {
-    let first = secrets.first()?;
-    let names = secrets[..secrets.len().min(SECRETS_NAMED)].join("`, `");
-    let more =
-        if secrets.len() > SECRETS_NAMED { format!(" and {} more", secrets.len() - SECRETS_NAMED) } else { "".into() };
-    Some(format!(
-        "The project is sent without `{names}`{more}, which may hold secrets; the line `!{first}` in {IGNORE_FILE} \
+/// What a project is sent without, whether to hosts or to a server, as it may hold secrets.
+struct Secrets<'a> {
+    selection: &'a Selection,
+    /// What commands name, which is sent all the same.
+    named: &'a PathSet,
+    paths: Vec<String>,
+}
+
+impl<'a> Secrets<'a> {
+    /// Begins with those that are known by their names.
+    fn of(selection: &'a Selection, named: &'a PathSet) -> Self {
+        let mut paths = selection.secrets.clone();
+        paths.retain(|path| !selection.named_only.contains(path) || !named.has(path));
+        Self { selection, named, paths }
+    }
+
+    /// Adds the file if it is a private key that nobody has asked for, and says whether it is.
+    fn keep_back(&mut self, path: &str, contents: Contents) -> bool {
+        let is_secret = contents == Contents::PrivateKey && !self.named.has(path) && !self.selection.is_asked_for(path);
+        self.paths.extend(is_secret.then(|| path.to_owned()));
+        is_secret
+    }
+
+    fn note(&self) -> Option<String> {
+        let secrets = &self.paths;
+        let first = secrets.first()?;
+        let names = secrets[..secrets.len().min(SECRETS_NAMED)].join("`, `");
+        let more = if secrets.len() > SECRETS_NAMED {
+            format!(" and {} more", secrets.len() - SECRETS_NAMED)
+        } else {
+            "".into()
+        };
+        Some(format!(
+            "The project is sent without `{names}`{more}, which may hold secrets; the line `!{first}` in {IGNORE_FILE} \
          would send it"
-    ))
+        ))
+    }
 }
