@@ -200,7 +200,10 @@ impl Publisher {
     /// Puts a result's outputs in place. Nothing is put in place unless everything may be. If this fails half way, it can
     /// be called again.
     pub(crate) fn publish(&self, pending: &PendingOutputs) -> Result<Published, PublishError> {
+        let claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
         let Removals { paths, forgotten, originals } = self.claim(pending)?;
+        // In a project, a task that clashes with this one copies this one's file, and so must find it in its place.
+        let claiming = pending.overwritten.is_some().then_some(claiming);
         // What is inside a folder goes before it.
         for path in paths.iter().rev() {
             // A folder stays if the user keeps something in it.
@@ -222,6 +225,7 @@ impl Publisher {
                 place(&fetched, target).map_err(unwritable(target))?;
             }
         }
+        drop(claiming);
         flush(pending.local_files().map(|file| Path::new(&file.stamp.path)), &pending.base)
             .map_err(unwritable(&pending.base))?;
         // Some file systems round times, so what counts from now on is what is there.
@@ -238,9 +242,9 @@ impl Publisher {
         Ok(Published { files, originals })
     }
 
-    /// Checks that the result may take all of its paths, and tells the store that it will. No file is touched yet.
+    /// Checks that the result may take all of its paths, and tells the store that it will. No file is touched yet. Hold
+    /// `CLAIMING_PATHS`.
     fn claim(&self, pending: &PendingOutputs) -> Result<Removals, PublishError> {
-        let _claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
         let mut replaced = self.earlier_writers(pending)?;
         let mut removals = Removals::default();
         for file in pending.local_files().filter(|file| !self.may_replace_in_project(file, pending)) {
