@@ -13,6 +13,7 @@ mod environments;
 mod examples;
 mod failures;
 mod forecasting;
+mod growing;
 mod hanging;
 mod histories;
 mod init;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use gleaner_api::documents::Origin;
-use gleaner_service::{no_tasks, own_environment};
+use gleaner_service::{as_last_run, no_tasks, own_environment};
 use gleaner_spec::{CommandLine, Problem, SourcePart, Sweep, SweepSource};
 
 use super::values;
@@ -203,7 +203,13 @@ pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep,
         None
     });
     source.import_pool(pool.unwrap_or_default(), &environment);
-    let loaded = source.load(&environment);
+    let mut loaded = source.load(&environment);
+    if let Ok(sweep) = &mut loaded
+        && !sweep.pending_parts().is_empty()
+        && let Some(store) = existing_store()?
+    {
+        *sweep = as_last_run(&mut source, sweep.clone(), &environment, &store)?;
+    }
     let notes = match &loaded {
         Ok(sweep) => &sweep.notes,
         Err(problems) => problems,

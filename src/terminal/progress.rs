@@ -148,7 +148,7 @@ impl Progress {
         }
         let counts = status.counts;
         self.has_successes = counts.done > 0;
-        let total = counts.total - counts.reused - counts.postponed;
+        let total = counts.total - counts.reused - counts.postponed - counts.skipped;
         let over = total - counts.waiting - counts.running;
         let failed = if counts.failed > 0 { format!(", {} failed", counts.failed) } else { String::new() };
         let yielding = match status.hosts.iter().map(|host| host.yielding).sum::<usize>() {

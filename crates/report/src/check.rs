@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{FileRef, Gate, Moment, TaskId};
-use gleaner_spec::Sweep;
+use gleaner_model::{FileRef, Gate, Moment, Task, TaskId};
+use gleaner_spec::{PartKind, PendingPart, Sweep};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -17,20 +17,74 @@ pub fn text(sweep: &Sweep) -> String {
     let total = sweep.workload.len();
     let names: Vec<&str> = sweep.hosts.iter().take(8).map(|host| host.name.as_str()).collect();
     let more = if sweep.hosts.len() > names.len() { ", ..." } else { "" };
-    let mut text =
-        format!("{} on {} ({}{more})\n", count(total, "task"), count(sweep.hosts.len(), "host"), names.join(", "));
+    let mut text = format!(
+        "{}{} on {} ({}{more})\n",
+        count(total, "task"),
+        if sweep.unknown().is_some() { " so far" } else { "" },
+        count(sweep.hosts.len(), "host"),
+        names.join(", ")
+    );
     for id in sweep.workload.tasks().filter(|id| id.index() < TASKS_SHOWN || id.index() + 1 == total) {
         if id.index() > TASKS_SHOWN {
             text += "  ...\n";
         }
-        let task = sweep.task(id);
-        // Quoting fails only for a NUL byte, which no program could be given.
-        let command = shlex::try_join(task.argv.iter().map(String::as_str)).unwrap_or_default();
-        let outputs =
-            if task.outputs.is_empty() { String::new() } else { format!("  -> {}", paths(&task.outputs).join(" ")) };
-        text += &format!("  {}: {command}{outputs}\n", task.label());
+        text += &line(&sweep.task(id));
     }
-    printable(&text)
+    printable(&(text + &growth(sweep)))
+}
+
+fn line(task: &Task) -> String {
+    // Quoting fails only for a NUL byte, which no program could be given.
+    let command = shlex::try_join(task.argv.iter().map(String::as_str)).unwrap_or_default();
+    let outputs =
+        if task.outputs.is_empty() { String::new() } else { format!("  -> {}", paths(&task.outputs).join(" ")) };
+    format!("  {}: {command}{outputs}\n", task.label())
+}
+
+/// What only a run can tell of the sweep, and how many of its tasks are known to be skipped.
+fn growth(sweep: &Sweep) -> String {
+    let mut text = String::new();
+    let mut parts = Vec::from_iter(sweep.pending_parts());
+    // One element may have a part for each of thousands of tasks.
+    parts.sort_by_key(|part| &part.position);
+    for alike in parts.chunk_by(|one, next| one.position == next.position) {
+        let part = alike[0];
+        let awaited = Vec::from_iter(sweep.awaited_by(part));
+        let cause = match (&awaited[..], sweep.parts_awaited_by(part).next()) {
+            (_, Some(other)) => other.subject(),
+            ([], None) => "the others".into(),
+            ([only], None) => sweep.task(*only).label(),
+            ([first, ..], None) => format!("{}, such as {}", count(awaited.len(), "task"), sweep.task(*first).label()),
+        };
+        let more = if alike.len() > 1 { format!(", and {} more like it", alike.len() - 1) } else { String::new() };
+        text += &format!("{}: not known until after {cause}: {}{more}\n", part.position, part.subject());
+    }
+    let mut shown = BTreeSet::new();
+    let stand_ins = Vec::from_iter(sweep.stand_ins().iter().filter(|stand_in| shown.insert(&stand_in.position)));
+    if !stand_ins.is_empty() {
+        text += "The tasks to come are like:\n";
+        text.extend(stand_ins.iter().map(|stand_in| line(&stand_in.task)));
+    }
+    if let Some(first) = sweep.skipped().next() {
+        let (skipped, reason) = (count(sweep.skipped().count(), "task"), sweep.skip_reason(first).unwrap_or_default());
+        text += &format!("It skips {skipped}, such as {}: {reason}\n", sweep.task(first).label());
+    }
+    text
+}
+
+fn pending_part(sweep: &Sweep, part: &PendingPart) -> Value {
+    json!({
+        "kind": match part.kind() {
+            PartKind::Values => "values",
+            PartKind::Expansion => "expands",
+            PartKind::Condition => "if",
+            PartKind::Rounds => "repeat",
+        },
+        "subject": part.subject(),
+        "file": &*part.position.source,
+        "line": part.position.line,
+        "after": Vec::from_iter(sweep.awaited_by(part).map(|task| sweep.name(task))),
+    })
 }
 
 fn paths(files: &[FileRef]) -> Vec<&str> {
@@ -66,6 +120,7 @@ pub fn json<'a>(sweep: &'a Sweep, dot: Option<&str>, most: usize, at: Moment) ->
         at,
         json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings, "gathers": gathers }),
     );
+    rest["pending"] = sweep.pending_parts().iter().map(|part| pending_part(sweep, part)).collect();
     if let Some(dot) = dot {
         rest["dot"] = json!(dot);
     }
@@ -88,6 +143,8 @@ fn task(sweep: &Sweep, id: TaskId) -> Value {
         "params": BTreeMap::from_iter(task.params.iter().cloned()),
         "inputs": paths(&task.inputs),
         "outputs": paths(&task.outputs),
+        "deferred": sweep.deferred_by(id).is_some(),
+        "skipped": sweep.skip_reason(id),
         "after": Vec::from_iter(earlier.into_iter().map(|&earlier| sweep.name(earlier))),
     })
 }

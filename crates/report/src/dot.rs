@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_model::TaskId;
-use gleaner_spec::Sweep;
+use gleaner_spec::{PartKind, Sweep};
 
 use crate::{count, printable};
 
@@ -45,6 +45,24 @@ pub fn text(sweep: &Sweep) -> String {
         text.extend(from.iter().map(|from| format!("  t{from} -> j{join} [arrowhead=none];\n")));
         text.extend(to.iter().map(|to| format!("  j{join} -> t{to};\n")));
     }
+    let adding = sweep.pending_parts().iter().filter(|part| part.kind() != PartKind::Condition);
+    let mut parts = BTreeMap::new();
+    let mut dashed = BTreeSet::new();
+    for part in adding {
+        let number = parts.len();
+        let (number, _) = *parts.entry(&part.position).or_insert((number, part));
+        dashed.extend(sweep.awaited_by(part).map(|task| format!("t{} -> p{number}", nodes[task.index()])));
+    }
+    for task in sweep.workload.tasks() {
+        let number = sweep.deferred_by(task).and_then(|part| parts.get(&part.position));
+        dashed.extend(number.map(|(number, _)| format!("p{number} -> t{}", nodes[task.index()])));
+    }
+    text.extend(
+        parts
+            .values()
+            .map(|(number, part)| format!("  p{number} [style=dashed, label=\"{}\"];\n", quoted(&part.subject()))),
+    );
+    text.extend(dashed.iter().map(|edge| format!("  {edge} [style=dashed];\n")));
     text + "}\n"
 }
 

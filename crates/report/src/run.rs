@@ -42,6 +42,7 @@ pub fn text(summary: &Summary) -> String {
     };
     let others = [
         (summary.reused, "reused"),
+        (summary.skipped, "skipped"),
         (summary.failed, "failed"),
         (summary.blocked, "blocked"),
         (summary.interrupted, given_up),

@@ -140,7 +140,7 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
                 Vec::from_iter(time.into_iter().chain(remarks)).join("; ")
             }
         };
-        let done = format!("{}/{}", counts.done + counts.reused, counts.total);
+        let done = format!("{}/{}", counts.done + counts.reused, counts.total - counts.skipped);
         vec![
             status.number.to_string(),
             status.name.clone(),

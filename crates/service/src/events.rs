@@ -20,6 +20,7 @@ use crate::data::inputs::InputEntry;
 use crate::handle::Presence;
 use crate::queries::View;
 use crate::queries::snapshot::Part;
+use crate::submit::growth::GrowthOutcome;
 use crate::submit::revision::{Installed, Prepared, SweepCopy};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::FolderState;
@@ -37,6 +38,12 @@ pub(crate) enum Event {
     SweepFailed(SweepId, Fault),
     /// A revision that `ClientRequest::BeginRevision` may have announced has been installed or given up.
     RevisionEnded(SweepId),
+    /// A step of the sweep's growth is over. It was to make all findings anew if it `starts_afresh`.
+    GrowthEnded {
+        id: SweepId,
+        starts_afresh: bool,
+        outcome: Result<GrowthOutcome, ServiceError>,
+    },
     /// These running attempts have other inputs than the sweep's new version.
     AttemptsOutdated(SweepId, Vec<AttemptId>),
     /// A plan is ready to be stored for the sweep's charts.

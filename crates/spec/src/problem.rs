@@ -88,6 +88,13 @@ impl Problem {
         Self { decisions: decisions.into(), ..self }
     }
 
+    /// The position, the message and the suggestion, for where a problem is another one's reason.
+    pub fn in_one_line(&self) -> String {
+        let place = self.position.as_ref().map(|position| format!("{position}: ")).unwrap_or_default();
+        let suggestion = self.suggestion.as_ref().map(|suggestion| format!("; {suggestion}")).unwrap_or_default();
+        format!("{place}{}{suggestion}", self.message)
+    }
+
     /// Gives the problem a position, unless it has one.
     pub fn at(self, position: &Position) -> Self {
         Self { position: self.position.or_else(|| Some(position.clone())), ..self }

@@ -15,11 +15,13 @@ pub use overrides::{TaskOverride, TaskSetting};
 use crate::command::named_files::NamedFiles;
 use crate::dependencies::{FileFlow, Writers};
 use crate::files::{self, Placements};
+use crate::growth::Growth;
 use crate::matching::acceptance::TaskFacts;
 use crate::params::value_source::ValueSource;
 use crate::source::RecordedLookups;
+use crate::tasks::TaskSet;
+use crate::tasks::expansion::Expanded;
 use crate::tasks::form::TaskForm;
-use crate::tasks::{TaskSet, expansion};
 use crate::{Position, Problems, Program};
 
 /// A sweep as its documents describe it, before its tasks are filled in and checked.
@@ -42,6 +44,7 @@ pub struct Sweep {
     tasks: Arc<TaskSet>,
     placements: Arc<Placements>,
     flow: FileFlow,
+    growth: Arc<Growth>,
     named_files: Arc<NamedFiles>,
     paths_read: Arc<BTreeSet<PathBuf>>,
     /// The workload without the `overrides`.
@@ -50,20 +53,10 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Checks every task. Fails if that finds an error, or if `problems` holds one already.
-    pub(crate) fn check(
-        description: Description,
-        lookups: &mut RecordedLookups,
-        mut problems: Problems,
-    ) -> Result<Self, Problems> {
-        let sweep = Self::expand(description, lookups, &mut problems);
-        if problems.errors.is_empty() { Ok(Self { notes: problems, ..sweep }) } else { Err(problems) }
-    }
-
-    /// Fills in every task. If that leaves errors among the `problems`, the sweep can only say which files it names.
-    pub(crate) fn expand(mut description: Description, lookups: &mut RecordedLookups, problems: &mut Problems) -> Self {
-        let (workload, flow) = expansion::expand(&mut description, lookups, problems);
+    pub(crate) fn of(description: Description, expanded: Expanded, lookups: &mut RecordedLookups) -> Self {
+        let Expanded { workload, flow, growth } = expanded;
         let Description { hosts, placements, tasks, .. } = description;
+        let named_files = lookups.named_files_mut().map(|named| named.by_index(&tasks)).unwrap_or_default().into();
         let workload = Arc::new(workload);
         Self {
             hosts,
@@ -74,7 +67,8 @@ impl Sweep {
             tasks: tasks.into(),
             placements: placements.into(),
             flow,
-            named_files: lookups.named_files_mut().cloned().unwrap_or_default().into(),
+            growth: growth.into(),
+            named_files,
             paths_read: Arc::new(lookups.paths_read().map(normalize).collect()),
         }
     }
@@ -95,14 +89,24 @@ impl Sweep {
             notes: self.notes.clone(),
             tasks: self.tasks.clone(),
             placements: self.placements.clone(),
+            growth: self.growth.clone(),
             named_files: self.named_files.clone(),
             paths_read: self.paths_read.clone(),
         })
     }
 
     /// The id that the task had when the sweep was read, by which `tasks` knows it.
-    fn as_read(&self, id: TaskId) -> TaskId {
+    pub(crate) fn as_read(&self, id: TaskId) -> TaskId {
         TaskId::new(self.workload.ordinal(id))
+    }
+
+    /// The present id of the task that had this one when the sweep was read.
+    pub(crate) fn id_of(&self, as_read: TaskId) -> TaskId {
+        self.workload.numbering().id(as_read.index())
+    }
+
+    pub(crate) fn growth(&self) -> &Growth {
+        &self.growth
     }
 
     // One task.
@@ -217,7 +221,7 @@ impl Sweep {
 
     /// The ordinals of the tasks that each `<task>` stands for, in order.
     pub fn task_ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        self.tasks.arrays().iter().map(|array| array.indexes())
+        self.tasks.arrays().iter().map(|array| array.indexes()).filter(|indexes| !indexes.is_empty())
     }
 
     /// False only if the task has no `environment`.
@@ -295,6 +299,19 @@ impl Sweep {
         let is_nameless = |form: &TaskForm| form.id().is_none() && !form.has_outputs();
         let nameless = Vec::from_iter(self.tasks.arrays().iter().filter(|array| is_nameless(array.form())));
         nameless.len() > 1 || nameless.iter().any(|array| array.may_repeat_values())
+    }
+
+    /// Those of these absolute paths that no task of the sweep declares as an output.
+    pub fn undeclared_among(&self, mut paths: Vec<String>) -> Vec<String> {
+        let mut writers = Writers::default();
+        for id in self.workload.tasks().filter(|&id| !paths.is_empty() && self.declares_outputs(id)) {
+            let task = self.task(id);
+            for output in &task.outputs {
+                writers.insert(output.under(&task.base), id);
+            }
+        }
+        paths.retain(|path| writers.of(&FileRef::literal(path)).is_empty());
+        paths
     }
 
     /// One of this sweep's outputs that one of those `tasks` of the `other` sweep writes too, with that task.

@@ -13,7 +13,7 @@ use crate::{Position, Problem};
 const LARGEST_FILE: Bytes = Bytes(512 << 20);
 
 /// What is known of a file's encoding. A byte-order mark overrides it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Charset {
     /// The user named the encoding.
     Named(&'static Encoding),

@@ -57,6 +57,9 @@ pub struct SweepRecord {
     /// What `gleaner set` has changed of its tasks, oldest first.
     #[serde(default)]
     pub overrides: Vec<TaskOverride>,
+    /// What is not known of it yet, as in "the tasks for `parts/*`". `None` if all of its tasks are.
+    #[serde(default)]
+    pub unknown: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +75,12 @@ pub struct SweepSettings {
     pub forced: Option<Moment>,
     /// Whether finished tasks run again if their provenance has changed, where the user said.
     pub rerun_changed: Option<bool>,
+    /// Whether it was given --rerun, which holds for the tasks that it grows by too.
+    #[serde(default)]
+    pub reruns_all: bool,
+    /// Whether it was given --pilot, and so does not grow.
+    #[serde(default)]
+    pub is_pilot: bool,
     /// Somebody sits waiting, so the sweep ends when no host can run what is left.
     pub is_attended: bool,
     /// Its submitter is likely to send another sweep as soon as it ends.

@@ -39,7 +39,7 @@ pub(crate) struct StatusArgs {
 }
 
 fn task_states() -> impl TypedValueParser<Value = TaskState> {
-    let names = ["waiting", "running", "done", "reused", "failed", "blocked", "cancelled", "postponed"];
+    let names = ["waiting", "running", "done", "reused", "failed", "blocked", "cancelled", "postponed", "skipped"];
     PossibleValuesParser::new(names).try_map(|name| name.parse::<TaskState>())
 }
 

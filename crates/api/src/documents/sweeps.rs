@@ -43,13 +43,16 @@ pub struct Counts {
     pub blocked: usize,
     pub cancelled: usize,
     pub postponed: usize,
+    #[serde(default)]
+    pub skipped: usize,
 }
 
 impl fmt::Display for Counts {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let &Self { waiting, running, done, reused, failed, blocked, cancelled, postponed, .. } = self;
+        let &Self { waiting, running, done, reused, failed, blocked, cancelled, postponed, skipped, .. } = self;
         let others = [
             (reused, "reused"),
+            (skipped, "skipped"),
             (running, "running"),
             (waiting, "waiting"),
             (failed, "failed"),
@@ -83,6 +86,9 @@ pub struct SweepStatus {
     pub sharing: Sharing,
     #[serde(flatten)]
     pub counts: Counts,
+    /// What is not known of it yet, and so is in no count, as in "the tasks for `parts/*`".
+    #[serde(default)]
+    pub unknown: Option<String>,
     pub forecast: Option<Outlook>,
     /// Why there is no forecast.
     pub no_forecast: Option<String>,
@@ -137,9 +143,9 @@ impl fmt::Display for DeadlineChance {
 }
 
 impl Counts {
-    /// Whether every task has its result.
+    /// Whether every task has its result, or is skipped.
     pub fn are_all_done(self) -> bool {
-        self.done + self.reused == self.total
+        self.done + self.reused + self.skipped == self.total
     }
 }
 
@@ -261,6 +267,8 @@ pub struct Summary {
     pub blocked: usize,
     pub interrupted: usize,
     pub postponed: usize,
+    #[serde(default)]
+    pub skipped: usize,
     /// Attempts that began beside another of the same task.
     pub copies: usize,
     pub elapsed: f64,

@@ -24,6 +24,8 @@ pub enum TaskState {
     Cancelled,
     /// A pilot left it for later.
     Postponed,
+    /// Its `if` does not hold, or its input would have come from such a task.
+    Skipped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]

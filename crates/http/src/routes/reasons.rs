@@ -51,7 +51,8 @@ pub(crate) async fn rows(
 
 /// The values of `state` in a query.
 pub(crate) fn states_in(pairs: &[(String, String)]) -> Result<Vec<TaskState>, ApiError> {
-    const STATES: &str = "choose from waiting, running, done, reused, failed, blocked, cancelled and postponed";
+    const STATES: &str =
+        "choose from waiting, running, done, reused, failed, blocked, cancelled, postponed and skipped";
     let state = |name: String| {
         name.parse().map_err(|_| ApiError::bad_input(format!("`{name}` is not a state of a task; {STATES}")))
     };

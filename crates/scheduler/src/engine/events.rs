@@ -237,7 +237,7 @@ impl Engine {
 
     /// Gives up those of the tasks that are open, which blocks all that depend on them.
     pub fn handle_cancel(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
-        tasks.retain(|&task| self.states().is_open(task));
+        tasks.retain(|&task| self.states().is_open(task) || self.states().of(task) == TaskState::Deferred);
         let mut effects = Effects::default();
         for task in tasks {
             effects.blocked.extend(self.schedule.tasks.cancel(task).blocked);

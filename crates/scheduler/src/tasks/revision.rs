@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use gleaner_model::{HostId, TaskId, Workload};
 
-use super::TaskState::{Blocked, Cancelled, Done, Dropped, Failed, Postponed, Reused};
+use super::TaskState::{Blocked, Cancelled, Deferred, Done, Dropped, Failed, Postponed, Reused};
 use super::{Setbacks, TaskState, TaskStates, TaskTable};
 
 /// Which of the tasks that were given up or postponed a revision runs after all.
@@ -47,7 +47,7 @@ impl TaskRevision {
 
     /// A revision in which tasks keep what this sweep has made of them, unless they are reopened.
     ///
-    /// `found` has the states that a new sweep would begin with: open, reused or postponed. `namesake` gives the new
+    /// `found` has the states that a new sweep would begin with: open, reused, postponed, deferred or skipped. `namesake` gives the new
     /// task that stands for a dropped one, as when its command was corrected.
     pub fn carrying_over(
         before: TaskStates,
@@ -118,6 +118,6 @@ fn keeps_state(old: TaskId, had: TaskState, found: TaskState, reopening: Reopeni
         Reopening::All => false,
         Reopening::Postponed if had == Postponed => false,
         Reopening::Chosen(tasks) if tasks.binary_search(&old).is_ok() => false,
-        _ => found.is_open() && matches!(had, Failed | Cancelled | Postponed),
+        _ => (found.is_open() || found == Deferred) && matches!(had, Failed | Cancelled | Postponed),
     }
 }

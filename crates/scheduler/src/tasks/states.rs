@@ -24,6 +24,10 @@ pub enum TaskState {
     Reused,
     /// A pilot run leaves the task for later.
     Postponed,
+    /// Only the sweep's next version can say whether the task runs, or which tasks it waits for.
+    Deferred,
+    /// The task's condition does not hold, or its input would have come from such a task.
+    Skipped,
     /// The task has used all its tries.
     Failed,
     Cancelled,
@@ -33,15 +37,19 @@ pub enum TaskState {
     Dropped,
 }
 
-use TaskState::{Blocked, Cancelled, Done, Dropped, Failed, Held, Postponed, Ready, Reused, Running, Waiting};
+use TaskState::{
+    Blocked, Cancelled, Deferred, Done, Dropped, Failed, Held, Postponed, Ready, Reused, Running, Skipped, Waiting,
+};
 
 /// The letter of each state in a snapshot, which is a stored format. All open states are stored as `Waiting`, since a
 /// restarted service learns from its hosts what they hold.
-const LETTERS: [(TaskState, char); 8] = [
+const LETTERS: [(TaskState, char); 10] = [
     (Waiting, 'o'),
     (Done, 'd'),
     (Reused, 'r'),
     (Postponed, 'p'),
+    (Deferred, 'u'),
+    (Skipped, 's'),
     (Failed, 'f'),
     (Cancelled, 'c'),
     (Blocked, 'b'),
@@ -62,7 +70,7 @@ impl TaskState {
 
     /// Whether the tasks that depend on this one need not wait for it.
     pub(super) fn is_passed(self) -> bool {
-        matches!(self, Done | Reused | Postponed)
+        matches!(self, Done | Reused | Postponed | Skipped)
     }
 
     /// Whether the tasks that depend on this one cannot run.
@@ -93,7 +101,7 @@ pub struct Setbacks {
 /// How many tasks are in each group of states. Every task is in exactly one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
-    /// Done, reused or postponed.
+    /// Done, reused, skipped, or not to run in this version of the sweep.
     pub done: usize,
     /// Failed or cancelled.
     pub failed: usize,
@@ -217,7 +225,7 @@ impl TaskStates {
 
     pub fn tally(&self) -> Tally {
         Tally {
-            done: self.count(Done) + self.count(Reused) + self.count(Postponed),
+            done: [Done, Reused, Postponed, Deferred, Skipped].map(|state| self.count(state)).iter().sum(),
             failed: self.count(Failed) + self.count(Cancelled),
             blocked: self.count(Blocked),
             left: self.open_count(),
@@ -251,6 +259,15 @@ impl TaskStates {
     /// The number of retries that an open task has used.
     pub fn failures(&self, task: TaskId) -> u32 {
         self.setbacks(task).map_or(0, |setbacks| setbacks.failures)
+    }
+
+    /// For a sweep that is over. If it has given up any task, that is what kept its deferred ones from running.
+    pub fn give_up_deferred(&mut self) {
+        if self.count(Failed) + self.count(Cancelled) > 0 {
+            for task in Vec::from_iter(self.tasks(Deferred)) {
+                self.replace(task, Blocked);
+            }
+        }
     }
 
     /// Returns the state that the task had.

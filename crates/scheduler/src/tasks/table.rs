@@ -14,14 +14,15 @@
 //!    cancel: any open state -> Cancelled        finish: any state without a result -> Done
 //! ```
 //!
-//! `Reused`, `Postponed` and `Dropped` are given only when a table is made. Tasks depend on each other through the gates
-//! of their workload's graph, and the table counts at each gate, so a transition costs no more than the gates that it flips.
+//! `Reused`, `Postponed`, `Deferred`, `Skipped` and `Dropped` are given only when a table is made. Tasks depend on each other
+//! through the gates of their workload's graph, and the table counts at each gate, so a transition costs no more than the
+//! gates that it flips.
 
 use std::sync::Arc;
 
 use gleaner_model::{EndReason, HostId, TaskId, Workload};
 
-use super::TaskState::{self, Blocked, Cancelled, Done, Failed, Held, Ready, Running, Waiting};
+use super::TaskState::{self, Blocked, Cancelled, Deferred, Done, Failed, Held, Ready, Running, Waiting};
 use super::{Setbacks, TaskStates};
 
 /// The state of each task of a sweep, kept in step with the dependencies between them.
@@ -176,9 +177,9 @@ impl TaskTable {
         self.change(task, Failed)
     }
 
-    /// Any open state, or `Blocked`, to `Cancelled`.
+    /// Any open state, `Deferred` or `Blocked` to `Cancelled`.
     pub(crate) fn cancel(&mut self, task: TaskId) -> Effects {
-        debug_assert!(self.states.is_open(task) || matches!(self.state(task), Blocked | Cancelled));
+        debug_assert!(self.states.is_open(task) || matches!(self.state(task), Blocked | Cancelled | Deferred));
         self.change(task, Cancelled)
     }
 

@@ -144,6 +144,9 @@ impl Attempts {
         {
             return self.staged(id, Err(StagingError::NoOrder(reason)), sweeps, workers, cx);
         }
+        if let Some(fault) = version.sweep.fault_of(assignment.task).map(String::from) {
+            return self.staged(id, Err(StagingError::NoOrder(fault)), sweeps, workers, cx);
+        }
         // A task with no files to send is staged within this turn of the loop.
         if task.inputs.is_empty() && task.folder == TaskFolder::Own && stager.checkpoint.is_none() {
             let result = stager.order(&task).map(|(order, _)| Staged { order, budget: None });

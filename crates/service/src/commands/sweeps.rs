@@ -50,7 +50,7 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
         let choose = move || {
             let mut tasks = list.select(&select)?;
             // An open task of a live sweep is chosen too, as it may fail on the old inputs before the retry takes effect.
-            let is_open = |task| list.states.is_open(task);
+            let is_open = |task| list.states.is_open(task) || list.states.of(task) == TaskState::Deferred;
             tasks.retain(|&task| {
                 is_open(task) || matches!(list.states.of(task), TaskState::Failed | TaskState::Cancelled)
             });
@@ -59,7 +59,8 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
             Ok::<_, ServiceError>((tasks, needs_retry))
         };
         let (chosen, needs_retry) = blocking(choose).await?;
-        if !needs_retry && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
+        let is_cut_short = is_over && record.unknown.is_some() && !record.settings.is_pilot;
+        if !needs_retry && !is_cut_short && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
             let problem =
                 Problem::new(format!("none of those tasks of the sweep {} has failed or was cancelled", record.name));
             return Err(ServiceError::Conflict(

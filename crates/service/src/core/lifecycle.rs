@@ -21,7 +21,7 @@ use crate::submit::outdated::find_outdated_attempts;
 use crate::submit::revision::{Installed, Prepared};
 use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::mark_of;
-use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
+use crate::sweeps::live::{EndingStep, Fault, LiveSweep, Succession};
 use crate::sweeps::notify::{Occasion, redeliver_owed};
 use crate::sweeps::profiles::ProgramVersions;
 use crate::sweeps::recovery::{Reloaded, reload};
@@ -71,7 +71,7 @@ impl Core {
         info!(sweep = %record.name, open, attempts = assignments.len(), "sweep taken up after a restart");
 
         let lease = record.longest_lease;
-        self.take_up(record, version, true, |dispatcher, definition, now| {
+        self.take_up(record, version, Succession::Revision, true, |dispatcher, definition, now| {
             dispatcher.handle_sweep(id, definition, states, now)
         });
         let hosts =
@@ -143,10 +143,19 @@ impl Core {
         cx.service.last_ended().release(id);
 
         // A sweep with nothing to do disturbs no host.
-        let needs_hosts = tasks.states().open_count() > 0 || sweeps.get(id).is_some();
-        self.take_up(record, version, needs_hosts, |dispatcher, definition, now| {
+        let needs_hosts = tasks.states().open_count() > 0
+            || sweeps.get(id).is_some()
+            || record.unknown.is_some()
+            || tasks.states().count(TaskState::Deferred) > 0;
+        self.take_up(record, version, prepared.succession, needs_hosts, |dispatcher, definition, now| {
             dispatcher.handle_revision(id, definition, tasks, now);
         });
+        // A sweep that was cancelled while it grew does not begin again.
+        let is_stopped = |live: &&LiveSweep| live.record().is_cancelled || live.record().stopped.is_some();
+        if let Some(live) = self.sweeps.get(id).filter(is_stopped).filter(|_| prepared.succession == Succession::Growth)
+        {
+            self.cx.dispatcher.handle_cancel(id, live.sweep().workload.tasks().collect(), self.cx.clock());
+        }
         // The tasks' new states belong in one commit with the new description.
         self.apply_commands();
         let under_way = Vec::from_iter(self.cx.dispatcher.assignments_of(id).map(|(attempt, _)| attempt));
@@ -157,7 +166,8 @@ impl Core {
         let reused = states.count(TaskState::Reused);
         let hosts = live.sweep().hosts.len();
         info!(sweep = %live.name(), tasks = states.task_count(), open, reused, hosts, "{}", prepared.headline);
-        if open > 0 {
+        let has_pending_parts = prepared.has_new_inputs && !live.sweep().pending_parts().is_empty();
+        if open > 0 || has_pending_parts {
             live.update_record(&mut self.cx, |record| {
                 record.is_cancelled = false;
                 record.stopped = None;
@@ -178,18 +188,22 @@ impl Core {
     fn take_up(
         &mut self,
         record: SweepRecord,
-        version: SweepVersion,
+        mut version: SweepVersion,
+        succession: Succession,
         needs_hosts: bool,
         hand_over: impl FnOnce(&mut Dispatcher, SweepDefinition, Seconds),
     ) {
         let Self { cx, sweeps, workers, accounts, reservations, .. } = self;
         let id = record.id;
-        let version = Arc::new(version);
         let previous = sweeps.remove(id);
+        if let Some(previous) = previous.as_ref().filter(|_| succession == Succession::Growth) {
+            version.clashes = previous.version().clashes.clone();
+        }
+        let version = Arc::new(version);
         workers.remove_user(id);
         let hosts = if needs_hosts { &version.sweep.hosts[..] } else { &[] };
         let worker_ids = workers.enrol(hosts, &version.environment, cx);
-        let mut live = LiveSweep::new(record, version.clone(), &worker_ids, previous, cx);
+        let mut live = LiveSweep::new(record, version.clone(), &worker_ids, previous, succession, cx);
 
         accounts.apply_policy(live.record(), cx);
         reservations.apply(workers, cx);

@@ -163,6 +163,11 @@ impl Core {
                 }
             }
             Event::RevisionEnded(id) => self.end_revision(id),
+            Event::GrowthEnded { id, starts_afresh, outcome } => {
+                if let Some(live) = self.sweeps.get_mut(id) {
+                    live.end_growth(starts_afresh, outcome, &mut self.cx);
+                }
+            }
             Event::AttemptsOutdated(id, attempts) => self.evict_outdated(id, &attempts),
             Event::PlanEncoded { id, sweep, json, presence } => {
                 if self.sweeps.get(id).is_none_or(|live| Arc::ptr_eq(live.sweep(), &sweep)) {
@@ -309,6 +314,7 @@ impl Core {
         for id in self.sweeps.ids() {
             if let Some(live) = self.sweeps.get_mut(id) {
                 live.plan_if_ready(&self.workers, &mut self.cx);
+                live.grow_if_due(&self.cx);
             }
             self.end_if_over(id);
         }

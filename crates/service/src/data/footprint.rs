@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gleaner_model::{FileRef, TaskFolder, normalize};
-use gleaner_spec::{Problem, Recipe, RecipeFile, Survey, Sweep};
+use gleaner_spec::{PartKind, Problem, Recipe, RecipeFile, StandIn, Survey, Sweep};
 
 use super::inputs::{files_of, sendable, unreadable};
 use super::project::files_for_mirror;
@@ -55,6 +55,18 @@ impl Footprint {
             inputs.extend(sendable(sweep, &task).map(|input| (task.base.clone(), input.clone())));
             self.outputs.extend(task.outputs.iter().map(|output| output.under(&task.base)));
         }
+        // What the sweep will grow by is known only by its shape, so all that fits that goes up, and may come back.
+        for StandIn { task, named, .. } in sweep.stand_ins() {
+            inputs.extend(sendable(sweep, task).map(|input| (task.base.clone(), input.clone())));
+            let is_named = |file: &&FileRef| task.wd.is_none() && file.path.chars().any(char::is_alphanumeric);
+            inputs.extend(named.iter().filter(is_named).map(|file| (task.base.clone(), file.clone())));
+            self.outputs.extend(task.outputs.iter().map(|output| output.under(&task.base)));
+        }
+        for part in sweep.pending_parts() {
+            inputs.extend(part.glob());
+            let expander = sweep.owner_of(part).filter(|_| part.kind() == PartKind::Expansion);
+            self.projects.extend(expander.map(|task| sweep.task(task).base.to_path_buf()));
+        }
         for (base, input) in inputs {
             // One that is missing here may be an output that waits on the server.
             self.paths.insert(normalize(&base.join(input.root())));
@@ -69,7 +81,8 @@ impl Footprint {
     }
 
     fn add_environments(&mut self, sweep: &Sweep) -> Result<(), Problem> {
-        for task in sweep.tasks_by_environment().into_iter().map(|id| sweep.task(id)) {
+        let unknown = sweep.stand_ins().iter().map(|it| it.task.clone()).filter(|task| task.environment.is_some());
+        for task in sweep.tasks_by_environment().into_iter().map(|id| sweep.task(id)).chain(unknown) {
             let recipe = Recipe::read(&task.base, task.environment.as_deref().unwrap_or_default())?;
             for (name, file) in recipe.files {
                 let paths = if file == RecipeFile::Withheld { &mut self.present } else { &mut self.paths };

@@ -16,4 +16,5 @@ pub(crate) mod publish;
 pub(crate) mod relay;
 pub(crate) mod residents;
 pub(crate) mod scratch;
+pub(crate) mod set_aside;
 pub(crate) mod virtual_environments;

@@ -2,9 +2,10 @@
 
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use gleaner_model::{FileRef, SweepId, Task, TaskId};
+use gleaner_model::{FileRef, Moment, SweepId, Task, TaskId};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Decision, Problem, Sweep};
 use gleaner_store::{FileStamp, OutputFile, Store, StoreError};
@@ -45,12 +46,20 @@ fn occupants(task: &Task) -> Vec<Occupant<'_>> {
     occupants
 }
 
-/// Lets the sweep replace the files that are in its outputs' places now, but no later version of them.
-pub(crate) fn allow_replacing(sweep: &Sweep, sweep_id: SweepId, store: &Store) -> Result<(), StoreError> {
+/// Lets the sweep replace the files that are in its outputs' places now, but no later version of them. For tasks that it
+/// has grown by, only the files count that were there when it was `forced`.
+pub(crate) fn allow_replacing(
+    sweep: &Sweep,
+    sweep_id: SweepId,
+    forced: Option<Moment>,
+    store: &Store,
+) -> Result<(), StoreError> {
     let mut files = Vec::new();
     for id in sweep.workload.tasks().filter(|&id| sweep.declares_outputs(id)) {
         let task = sweep.task(id);
-        files.extend(occupants(&task).iter().map(|it| FileStamp::new(it.path.display().to_string(), &it.metadata)));
+        let changed = |it: &Occupant| Moment(it.metadata.ctime() as f64 + it.metadata.ctime_nsec() as f64 * 1e-9);
+        let allowed = occupants(&task).into_iter().filter(|it| forced.is_none_or(|forced| changed(it) <= forced));
+        files.extend(allowed.map(|it| FileStamp::new(it.path.display().to_string(), &it.metadata)));
     }
     store.outputs().allow_replacing(sweep_id, &files)
 }

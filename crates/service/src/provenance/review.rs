@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::count;
 use gleaner_model::{GateId, Provenance, SweepId, TaskId};
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_spec::{Decision, Problem, Sweep};
 use gleaner_store::{Digest, StoreError};
 use serde::de::IgnoredAny;
@@ -38,6 +39,9 @@ pub struct RerunPolicy {
 pub(crate) enum Purpose<'a> {
     /// The sweep is to run: the user's decisions are stored, and the sweep is refused if one is lacking.
     Run(&'a Publisher),
+    /// The same for a live sweep that has grown, and whose tasks were in these states. Only those that could not run
+    /// before are looked at.
+    Growth(&'a Publisher, &'a TaskStates),
     /// The same as for a run of the sweep with this id, but nothing is stored or refused, and each task is explained.
     DryRun(SweepId),
     /// Changed tasks count as left, unless they are to be kept.
@@ -47,7 +51,7 @@ pub(crate) enum Purpose<'a> {
 /// What a review has decided.
 #[derive(Default)]
 pub(crate) struct RemainingWork {
-    /// The tasks that have to run, in the order of the sweep's files.
+    /// The tasks that have to run and are not deferred, in the order of the sweep's files.
     pub(crate) tasks: Vec<TaskId>,
     /// The tasks whose results or checkpoints must not be gone back to.
     pub(crate) given_up: Vec<Digest>,
@@ -66,7 +70,7 @@ pub(crate) struct RemainingWork {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
-    /// The task's result stands.
+    /// The task's result stands, or it is skipped or deferred.
     Valid,
     /// The task has no result, so its readers will see new files.
     New,
@@ -122,7 +126,7 @@ pub(crate) fn review(
     let CheckContext { loaded, store, .. } = context;
     let sweep = &*loaded.sweep;
     let (publisher, sweep_id) = match purpose {
-        Purpose::Run(publisher) => (Some(publisher), Some(publisher.sweep)),
+        Purpose::Run(publisher) | Purpose::Growth(publisher, _) => (Some(publisher), Some(publisher.sweep)),
         Purpose::DryRun(id) => (None, Some(id)),
         Purpose::Forecast => (None, None),
     };
@@ -132,14 +136,15 @@ pub(crate) fn review(
     review.explanations = matches!(purpose, Purpose::DryRun(_)).then(BTreeMap::new);
     let mut parked = Vec::new();
     let mut rerun = BTreeMap::new();
+    let is_fresh = review.pass_over(if let Purpose::Growth(_, former) = purpose { Some(former) } else { None });
     if has_past && !policy.everything {
         if let Some(publisher) = publisher {
-            parked = parking::publish_parked(loaded, sweep.workload.tasks(), publisher)?;
+            parked = parking::publish_parked(loaded, sweep.workload.tasks().filter(&is_fresh), publisher)?;
         }
         rerun = tasks_to_rerun(sweep, chosen, policy);
         let order = sweep.workload.in_order();
-        let checker = ResultChecker::new(context, &order, saved)?;
-        for &id in &order {
+        let checker = ResultChecker::new(context, &Vec::from_iter(order.iter().copied().filter(&is_fresh)), saved)?;
+        for &id in order.iter().filter(|id| is_fresh(id)) {
             match rerun.get(&id) {
                 Some(reason) => review.run_again(id, reason)?,
                 None => review.judge(id, &checker, publisher.is_some())?,
@@ -148,6 +153,9 @@ pub(crate) fn review(
         review.judge_running(running, &checker)?;
         review.judge_checkpoints(saved.iter().filter(|work| !rerun.contains_key(&work.task)), &checker, &mut left)?;
         review.remake_intermediates(&order, sweep_id)?;
+    }
+    if matches!(purpose, Purpose::Growth(..)) {
+        review.outdate_readers_of(&is_fresh);
     }
     left.question = review.question();
     left.tasks = review.tasks(|verdict| verdict != Verdict::Valid);
@@ -159,9 +167,11 @@ pub(crate) fn review(
         }
         review.refuse_if_parked(parked)?;
     }
-    let given_up = review.tasks(|verdict| verdict == Verdict::Changed || policy.everything && has_past);
+    let mut given_up = review.tasks(|verdict| verdict == Verdict::Changed);
+    given_up.extend(sweep.workload.tasks().filter(|id| policy.everything && has_past && is_fresh(id)));
+    let fresh = Vec::from_iter(left.tasks.iter().copied().filter(&is_fresh));
     left.given_up.extend(given_up.into_iter().chain(rerun.into_keys()).map(|id| loaded.identities.of(id)));
-    let Occupied { replacing, refusal } = check_outputs(loaded, &left.tasks, sweep_id, store, publisher.is_some())?;
+    let Occupied { replacing, refusal } = check_outputs(loaded, &fresh, sweep_id, store, publisher.is_some())?;
     match refusal {
         Some(refusal) if publisher.is_some() => return Err(refusal.into()),
         // A run stores what --force allows before its review, and a dry run does not.
@@ -169,7 +179,7 @@ pub(crate) fn review(
     }
     review.note_replacing(replacing);
     left.notes = review.notes();
-    left.notes.extend(leftovers(context, &left.tasks));
+    left.notes.extend(leftovers(context, &fresh));
     left.explanations = review.explanations.unwrap_or_default();
     Ok(left)
 }
@@ -209,6 +219,40 @@ impl<'a> Review<'a> {
             has_random_supplier: false,
             renewers: BTreeMap::new(),
             explanations: None,
+        }
+    }
+
+    /// Gives their verdicts to the tasks whose results are not to be looked at, and says which the others are. `former`
+    /// has the states of a sweep that has grown.
+    fn pass_over(&mut self, former: Option<&'a TaskStates>) -> impl Fn(&TaskId) -> bool + use<'a> {
+        let sweep = self.sweep;
+        let verdict = move |id: TaskId| {
+            let state = former.map_or(TaskState::Dropped, |former| former.of(id));
+            match state {
+                _ if sweep.deferred_by(id).is_some() || sweep.skip_reason(id).is_some() => Some(Verdict::Valid),
+                _ if sweep.fault_of(id).is_some() => {
+                    Some(if state.has_result() { Verdict::Changed } else { Verdict::New })
+                }
+                TaskState::Dropped | TaskState::Deferred | TaskState::Skipped => None,
+                _ => Some(if state.has_result() { Verdict::Valid } else { Verdict::New }),
+            }
+        };
+        for id in sweep.workload.tasks().filter(|_| sweep.may_grow()) {
+            self.verdicts[id.index()] = verdict(id).unwrap_or(Verdict::New);
+        }
+        move |&id| verdict(id).is_none()
+    }
+
+    /// A task that a sweep has grown by may write what a finished one has read.
+    fn outdate_readers_of(&mut self, is_fresh: &impl Fn(&TaskId) -> bool) {
+        let sweep = self.sweep;
+        let writers = sweep.workload.tasks().filter(|id| is_fresh(id) && self.verdicts[id.index()].renews_outputs());
+        for id in tasks_to_rerun(sweep, &Vec::from_iter(writers), self.policy).into_keys() {
+            if self.is_valid(id) && sweep.deferred_by(id).is_none() && sweep.skip_reason(id).is_none() && !is_fresh(&id)
+            {
+                self.verdicts[id.index()] = Verdict::Changed;
+                self.add_reason(id, ["an input comes from a task that the sweep has grown by".into()]);
+            }
         }
     }
 
@@ -411,7 +455,8 @@ impl<'a> Review<'a> {
             }
             let gates = supply.awaited_by(id).iter().filter(|&&gate| passed.insert(gate));
             for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
-                if self.is_valid(supplier) && keeps_output_remote(self.sweep, supplier) && !is_at_hand(supplier)? {
+                let has_result = self.is_valid(supplier) && self.sweep.skip_reason(supplier).is_none();
+                if has_result && keeps_output_remote(self.sweep, supplier) && !is_at_hand(supplier)? {
                     self.verdicts[supplier.index()] = verdict;
                     self.add_reason(supplier, ["another task needs an output that was not kept".into()]);
                     has_any = true;

@@ -30,6 +30,7 @@ use crate::data::links::MeasuredLinks;
 use crate::provenance::{CheckContext, HostInspector, Purpose, RemainingWork, RerunPolicy, problem_of, review};
 use crate::submit::intake::no_tasks;
 use crate::submit::origin::SubmittedSource;
+use crate::submit::unfolding::as_last_run;
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::hosts::same_machine;
 use crate::sweeps::matching::{advice, attributes, match_table, with_matches};
@@ -393,7 +394,7 @@ pub fn load_unsubmitted(origin: Origin, store: &Store) -> Result<(Sweep, Environ
     source.import_pool(store.pool().hosts()?, &given.environment);
     let sweep =
         Some(source.load(&given.environment)?).filter(|sweep| !sweep.workload.is_empty()).ok_or_else(no_tasks)?;
-    Ok((sweep, given.environment))
+    Ok((as_last_run(&mut source, sweep, &given.environment, store)?, given.environment))
 }
 
 /// The tasks that a run of the sweep would have to do, unless that is all of them, and what it would ask first.

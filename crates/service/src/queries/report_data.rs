@@ -81,6 +81,7 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
         blocked: counts.blocked + if record.end.is_some() { counts.waiting } else { 0 },
         interrupted: counts.cancelled,
         postponed: counts.postponed,
+        skipped: counts.skipped,
         copies: list.store.attempts().copies(record.id)?,
         elapsed: status.ended.unwrap_or_default() - status.submitted,
         first_forecast: promised(1),

@@ -91,7 +91,7 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
     let count = |state| states.count(state);
     let counts = Counts {
         total: states.task_count(),
-        waiting: states.open_count() - running,
+        waiting: states.open_count() + count(TaskState::Deferred) - running,
         running,
         done: count(TaskState::Done),
         reused: count(TaskState::Reused),
@@ -99,12 +99,15 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         blocked: count(TaskState::Blocked),
         cancelled: count(TaskState::Cancelled),
         postponed: count(TaskState::Postponed),
+        skipped: count(TaskState::Skipped),
     };
+    let is_cut_short = record.unknown.is_some() && !record.settings.is_pilot;
     let state = match &record.end {
         None => SweepState::Starting,
-        Some(_) if record.is_cancelled && counts.cancelled > 0 => SweepState::Cancelled,
+        Some(_) if record.is_cancelled && (counts.cancelled > 0 || is_cut_short) => SweepState::Cancelled,
         Some(_) if counts.failed > 0 => SweepState::Failed,
-        Some(end) if counts.waiting > 0 || !end.flaws.parked.is_empty() => SweepState::Stranded,
+        Some(end) if is_cut_short && counts.cancelled > 0 && end.fault.is_none() => SweepState::Cancelled,
+        Some(end) if counts.waiting > 0 || is_cut_short || !end.flaws.parked.is_empty() => SweepState::Stranded,
         Some(_) if counts.cancelled > 0 && (counts.done + counts.reused == 0 || counts.blocked > 0) => {
             SweepState::Cancelled
         }
@@ -123,6 +126,7 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         deadline: record.settings.deadline.map(|deadline| (deadline - at).0),
         sharing: sharing(record, None),
         counts,
+        unknown: record.unknown.clone(),
         forecast: None,
         no_forecast: None,
         chance: None,
@@ -227,7 +231,8 @@ fn live_state(view: &View, live: &LiveSweep, states: &TaskStates) -> (SweepState
     if let Err(unstored) = view.cx.journal.check() {
         return paused(unstored.to_string());
     }
-    if live.is_ending() || states.open_count() == 0 {
+    let is_between_steps = states.open_count() == 0 && live.is_growing(states);
+    if live.is_ending() || states.open_count() == 0 && !is_between_steps {
         return (SweepState::Stopping, live.record().stopped.clone());
     }
     if let Some(blockage) = live.output_blockage() {
@@ -242,6 +247,9 @@ fn live_state(view: &View, live: &LiveSweep, states: &TaskStates) -> (SweepState
     if let Some(other) = live.record().behind {
         let other = view.sweeps.get(other).map_or("that has just ended", LiveSweep::name);
         return waiting(format!("it follows the sweep {other}, which has some of the same tasks"));
+    }
+    if is_between_steps {
+        return live.growth().delay().map_or((SweepState::Running, None), |reason| waiting(reason.into()));
     }
     let has_slots = view.dispatcher.pool(id).slots() > 0;
     let is_stuck = match view.dispatcher.engine(id) {

@@ -49,8 +49,16 @@ impl Identities {
         Some(identity_of(&task, |_| 0))
     }
 
+    /// Whether the sweep has that task, and does not skip it. What a skipped task wrote before is like another sweep's.
     pub(crate) fn contains(&self, identity: &Digest) -> bool {
-        self.set.get_or_init(|| self.all().iter().copied().collect()).contains(identity)
+        let unskipped = || {
+            let mut set = BTreeSet::from_iter(self.all().iter().copied());
+            for task in self.sweep.skipped() {
+                set.remove(&self.of(task));
+            }
+            set
+        };
+        self.set.get_or_init(unskipped).contains(identity)
     }
 
     /// The identity of each task, in the order of the sweep's files.

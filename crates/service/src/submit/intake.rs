@@ -14,6 +14,7 @@ use crate::sharing::accounts::check_account;
 use crate::submit::naming::{default_name, program_name};
 use crate::submit::origin::{SubmittedSource, check_name, make_folder, settings};
 use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex, revise};
+use crate::submit::unfolding::unfold_from_store;
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::follow_folders;
 use crate::workers::monitoring::import_for_sweep;
@@ -115,7 +116,8 @@ pub(crate) fn read<'a>(
             source
         }
     };
-    let mut loaded = LoadedSweep::of(check(source.load(&given.environment)?)?);
+    let loaded = LoadedSweep::of(check(source.load(&given.environment)?)?);
+    let mut loaded = unfold_from_store(&mut source, loaded, &given.environment, store)?;
     let tasks = TaskIndex::of(&loaded, lives);
     if let Some(named) = named {
         refuse_dropping_tasks(&tasks, named)?;
@@ -236,6 +238,7 @@ fn new_record(
         stopped: None,
         excused_failures: 0,
         overrides: Vec::new(),
+        unknown: None,
     }
 }
 

@@ -210,6 +210,8 @@ pub(crate) fn settings(
         is_frugal: submission.frugal || former.is_some_and(|former| former.is_frugal),
         forced: if submission.force { Some(now()) } else { former.and_then(|former| former.forced) },
         rerun_changed: if submission.reruns_all() { Some(true) } else { submission.rerun_changed },
+        reruns_all: submission.reruns_all(),
+        is_pilot: submission.pilot.is_some(),
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         more_follow: submission.more_follow,
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),

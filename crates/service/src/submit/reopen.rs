@@ -13,6 +13,7 @@ use crate::provenance::{RerunPolicy, refuse_shared_outputs};
 use crate::queries::View;
 use crate::submit::intake::{free_name, runnable};
 use crate::submit::revision::{Installed, Intent, NewSettings, Revision, SweepCopy, TaskIndex, revise};
+use crate::submit::unfolding::unfold_from_store;
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::advice_for;
 use crate::sweeps::live::Fault;
@@ -48,7 +49,7 @@ pub(crate) async fn reopen(
             if let Some(environment) = environment {
                 revision.environment = environment;
             }
-            apply_intent(&mut revision, hosts)?;
+            apply_intent(&mut revision, hosts, &store)?;
             check_against_others(&mut revision, &others).map(|()| revision)
         });
         if let Some(installed) = revise(service, revision.await?).await? {
@@ -109,11 +110,11 @@ fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store
     })
 }
 
-fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<(), ServiceError> {
+fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>, store: &Store) -> Result<(), ServiceError> {
     match &revision.intent {
         &Intent::Retry { policy, max_fails, .. } => {
             revision.record.settings.max_fails = max_fails.or(revision.record.settings.max_fails);
-            read_files_again(revision, policy)
+            read_files_again(revision, policy, store)
         }
         Intent::Set(new) => {
             change_settings(new.clone(), revision);
@@ -138,18 +139,20 @@ fn change_settings(new: NewSettings, Revision { record, notes, .. }: &mut Revisi
     notes.extend(new.notes);
 }
 
-fn read_files_again(revision: &mut Revision, policy: RerunPolicy) -> Result<(), ServiceError> {
+fn read_files_again(revision: &mut Revision, policy: RerunPolicy, store: &Store) -> Result<(), ServiceError> {
     let Revision { record, source, environment, loaded, notes, .. } = revision;
     if let Some(gone) = loaded.sweep.folders().into_iter().find(|folder| !folder.is_dir()) {
         return Err(ServiceError::Conflict(Problem::new(advice_for(&gone))));
     }
     let stored = source.clone();
     source.forget_files();
-    *loaded = LoadedSweep::of(runnable(source.load(environment)?)?);
+    let known = LoadedSweep::of(runnable(source.load(environment)?)?);
+    *loaded = unfold_from_store(source, known, environment, store)?;
     for what in source.changes_since(&stored) {
         notes.push(format!("{what} has changed, and is used as it is now"));
     }
     record.settings.rerun_changed = policy.changed;
+    record.settings.reruns_all = false;
     if policy.force {
         record.settings.forced = Some(now());
     }

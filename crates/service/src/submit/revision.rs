@@ -18,6 +18,7 @@ use crate::data::parking;
 use crate::data::project::take_projects;
 use crate::data::publish::Publisher;
 use crate::data::scratch::Scratch;
+use crate::data::set_aside::set_aside;
 use crate::environments::take_environments;
 use crate::events::{ClientRequest, Event};
 use crate::provenance::{
@@ -25,10 +26,12 @@ use crate::provenance::{
 };
 use crate::queries::View;
 use crate::queries::task_list::select_some;
+use crate::submit::growth::take_inputs_ahead;
 use crate::submit::pilot;
+use crate::submit::unfolding::Unfolding;
 use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::{git_commit, move_results};
-use crate::sweeps::live::LiveSweep;
+use crate::sweeps::live::{LiveSweep, Succession};
 use crate::sweeps::profiles::ProgramVersions;
 use crate::{Service, ServiceError, blocking};
 
@@ -82,6 +85,8 @@ pub(crate) enum Intent {
     Retry { chosen: Vec<TaskId>, policy: RerunPolicy, max_fails: Option<u32> },
     /// The sweep that this one waited for is over, or its own final check has found tasks to run again.
     Release,
+    /// Findings have been made, which add tasks or decide on some.
+    Grow,
     /// The sweep's folder is back, or has been moved from the first path to the second.
     Follow(Option<(PathBuf, PathBuf)>),
     /// Only the hosts change.
@@ -105,7 +110,7 @@ impl Intent {
     fn policy(&self) -> Option<RerunPolicy> {
         match *self {
             Self::Run(policy) | Self::Add(policy) | Self::Retry { policy, .. } => Some(policy),
-            Self::Release | Self::Follow(_) | Self::Hosts | Self::Set(_) => None,
+            Self::Release | Self::Grow | Self::Follow(_) | Self::Hosts | Self::Set(_) => None,
         }
     }
 
@@ -114,7 +119,7 @@ impl Intent {
             Self::Run(_) | Self::Add(RerunPolicy { everything: true, .. }) => Reopening::All,
             Self::Add(_) => Reopening::Postponed,
             Self::Retry { chosen, .. } => Reopening::Chosen(chosen),
-            Self::Release | Self::Follow(_) | Self::Hosts | Self::Set(_) => Reopening::None,
+            Self::Release | Self::Grow | Self::Follow(_) | Self::Hosts | Self::Set(_) => Reopening::None,
         }
     }
 }
@@ -135,6 +140,13 @@ pub(crate) struct Revision {
     pub(crate) notes: Vec<String>,
 }
 
+/// The tasks that are to run whatever results they have.
+struct ChosenTasks {
+    known: Vec<TaskId>,
+    /// Those that the sweep may come to have again as it grows.
+    pending: Vec<Digest>,
+}
+
 fn to_json(value: &impl Serialize) -> Result<String, Problem> {
     serde_json::to_string(value).map_err(|error| Problem::new(format!("the sweep cannot be stored: {error}")))
 }
@@ -152,13 +164,13 @@ impl TaskIndex {
         Self::all_of(loaded)
     }
 
-    fn all_of(loaded: &LoadedSweep) -> Self {
+    pub(crate) fn all_of(loaded: &LoadedSweep) -> Self {
         let mut tasks = Vec::from_iter(loaded.identities.all().iter().copied().zip(loaded.sweep.workload.tasks()));
         tasks.sort_unstable();
         Self(tasks)
     }
 
-    fn find(&self, identity: &Digest) -> Option<TaskId> {
+    pub(crate) fn find(&self, identity: &Digest) -> Option<TaskId> {
         self.0.binary_search_by_key(&identity, |(identity, _)| identity).ok().map(|found| self.0[found].1)
     }
 
@@ -179,8 +191,13 @@ impl TaskIndex {
 
     /// Whether this sweep has all that the other has not finished, so that taking its place hides no failure.
     pub(crate) fn covers(&self, other: &SweepCopy) -> bool {
-        let mut unfinished = other.states.tasks_where(|state| state.is_open() || state.is_given_up());
-        other.states.open_count() > 0 && !self.0.is_empty() && unfinished.all(|task| self.has_hashed(other, task))
+        let sweep = &other.loaded.sweep;
+        let is_unfinished = |state: TaskState| state.is_open() || state.is_given_up() || state == TaskState::Deferred;
+        let awaited = sweep.pending_parts().iter().flat_map(|part| sweep.awaited_by(part));
+        let mut unfinished = other.states.tasks_where(is_unfinished).chain(awaited);
+        (other.states.open_count() > 0 || !sweep.pending_parts().is_empty())
+            && !self.0.is_empty()
+            && unfinished.all(|task| self.has_hashed(other, task))
     }
 
     /// The same as `has`, for going through many of the other sweep's tasks.
@@ -207,6 +224,7 @@ pub(crate) struct Prepared {
     pub(crate) has_new_inputs: bool,
     /// Some task of the former version is no longer at its ordinal.
     pub(crate) have_tasks_moved: bool,
+    pub(crate) succession: Succession,
     /// What the log calls this revision.
     pub(crate) headline: &'static str,
 }
@@ -244,6 +262,7 @@ impl Revision {
         let id = self.record.id;
         let headline = self.headline();
         self.number_tasks();
+        let chosen = self.keep_to_valid_findings(store, &dialer)?;
         let have_tasks_moved = self.have_tasks_moved();
         let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let scratch = Scratch::of(store.home(), id);
@@ -263,17 +282,26 @@ impl Revision {
             store.outputs().forbid_replacing(id)?;
         }
         if self.intent.policy().is_some_and(|policy| policy.force) {
-            allow_replacing(&self.loaded.sweep, id, store)?;
+            allow_replacing(&self.loaded.sweep, id, None, store)?;
+        } else if let (Intent::Grow, forced @ Some(_)) = (&self.intent, self.record.settings.forced) {
+            allow_replacing(&self.loaded.sweep, id, forced, store)?;
         }
         let publisher =
             Publisher::new(&SweepRecord { results_as_of: i64::MAX, ..self.record.clone() }, Vec::new(), store.clone());
         let mut tasks = match self.review_policy() {
             // The results are reviewed once the sweep that this one waits for is over.
             Some(_) if self.record.behind.is_some() => {
-                TaskRevision::new(before, TaskStates::all_open(&self.loaded.sweep.workload))
+                TaskRevision::new(before, self.first_states(|_| TaskState::Waiting))
             }
             Some(policy) => {
-                left = self.review(Purpose::Run(&publisher), policy, &inputs.as_hashed(), store, dialer)?;
+                let purpose = match self.intent {
+                    Intent::Grow => Purpose::Growth(&publisher, &before),
+                    _ => Purpose::Run(&publisher),
+                };
+                left = self.review(purpose, policy, &chosen.known, &inputs.as_hashed(), store, dialer)?;
+                left.given_up.extend(chosen.pending);
+                let is_new = |task: &TaskId| has_new_inputs || before.of(*task) != TaskState::Skipped;
+                left.notes.extend(set_aside(&self.loaded, self.loaded.sweep.skipped().filter(is_new), id, store)?);
                 self.task_revision(before, &left.tasks, policy)
             }
             None => {
@@ -298,6 +326,11 @@ impl Revision {
         }
         let about_projects = take_projects(&self.loaded, states.open(), &inputs, store)?;
         left.notes.extend(about_projects.into_iter().filter(|_| has_new_inputs));
+        if has_new_inputs && !self.loaded.sweep.pending_parts().is_empty() {
+            take_inputs_ahead(&self.loaded.sweep, &inputs, store)?;
+        }
+        self.record.unknown = self.loaded.sweep.unknown();
+        let succession = if matches!(self.intent, Intent::Grow) { Succession::Growth } else { Succession::Revision };
         let snapshot = inputs.take_all(&self.loaded, states.open(), store)?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         let kept = self.former.filter(|_| !has_new_inputs).map(|former| former.program_versions).unwrap_or_default();
@@ -318,6 +351,7 @@ impl Revision {
             description,
             has_new_inputs,
             have_tasks_moved,
+            succession,
             headline,
         })
     }
@@ -329,9 +363,10 @@ impl Revision {
         dialer: Arc<Dialer>,
     ) -> Result<(RemainingWork, TaskStates), ServiceError> {
         self.number_tasks();
+        let chosen = self.keep_to_valid_findings(store, &dialer)?;
         let policy = self.intent.policy().unwrap_or_default();
         let inputs = SweepInputs::hashed();
-        let mut left = self.review(Purpose::DryRun(self.record.id), policy, &inputs, store, dialer)?;
+        let mut left = self.review(Purpose::DryRun(self.record.id), policy, &chosen.known, &inputs, store, dialer)?;
         let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let states = self.task_revision(before, &left.tasks, policy).into_states();
         // A run is refused if an environment, a project or an input cannot be read.
@@ -343,24 +378,67 @@ impl Revision {
         Ok((left, states))
     }
 
+    /// Makes the findings anew from just the results that still hold, as the draft has been unfolded from any that the
+    /// store has. Gives the tasks that are to run whatever results they have.
+    fn keep_to_valid_findings(&mut self, store: &Store, dialer: &Arc<Dialer>) -> Result<ChosenTasks, ServiceError> {
+        let chosen =
+            self.rerun_only.as_ref().map(|selection| select_some(&self.loaded.sweep, selection)).transpose()?;
+        let mut chosen = ChosenTasks { known: chosen.unwrap_or_default(), pending: Vec::new() };
+        let has_findings = !self.source.findings().is_empty() && !matches!(self.intent, Intent::Grow);
+        let Some(policy) = self.review_policy().filter(|_| has_findings && self.record.behind.is_none()) else {
+            return Ok(chosen);
+        };
+        let kept =
+            self.former.as_ref().filter(|_| matches!(self.intent, Intent::Release)).and_then(|it| it.inputs.as_ref());
+        let inputs = kept.map_or_else(SweepInputs::hashed, |inputs| inputs.as_hashed());
+        let left = self.review(Purpose::Forecast, policy, &chosen.known, &inputs, store, dialer.clone())?.tasks;
+        if left.is_empty() {
+            return Ok(chosen);
+        }
+        let drafted = self.loaded.clone();
+        let identities_of =
+            |tasks: &[TaskId]| BTreeSet::from_iter(tasks.iter().map(|&task| drafted.identities.of(task)));
+        let invalid = identities_of(&left);
+        self.source.forget_findings();
+        let known = LoadedSweep::of(self.source.load(&self.environment)?.into());
+        let is_valid = |task: &Digest| {
+            Ok(drafted.identities.contains(task) && !invalid.contains(task) && store.results().current(task)?.is_some())
+        };
+        self.loaded = Unfolding::new(&mut self.source, &self.environment, store).unfold(known, is_valid)?;
+        self.number_tasks();
+
+        let index = TaskIndex::all_of(&self.loaded);
+        let asked_for = identities_of(if policy.everything { &left } else { &chosen.known });
+        chosen.known.clear();
+        for task in asked_for {
+            match index.find(&task).filter(|&id| self.loaded.sweep.deferred_by(id).is_none()) {
+                Some(id) => chosen.known.push(id),
+                None => chosen.pending.push(task),
+            }
+        }
+        Ok(chosen)
+    }
+
     fn review(
         &self,
         purpose: Purpose,
         policy: RerunPolicy,
+        chosen: &[TaskId],
         inputs: &SweepInputs,
         store: &Store,
         dialer: Arc<Dialer>,
     ) -> Result<RemainingWork, ServiceError> {
         let sweep = &self.loaded.sweep;
-        let chosen = self.rerun_only.as_ref().map(|selection| select_some(sweep, selection)).transpose()?;
         let inspector =
             HostInspector { environment: self.environment.clone().into(), admitted: None, dialer: Some(dialer) };
         let check_context = CheckContext { loaded: &self.loaded, store, inputs, inspector: &inspector };
-        let running = self.former.iter().flat_map(|former| &former.running);
+        // Growth changes no input of an attempt that is under way.
+        let running =
+            self.former.iter().filter(|_| !matches!(self.intent, Intent::Grow)).flat_map(|former| &former.running);
         let running = Vec::from_iter(running.filter(|work| sweep.workload.has(work.task)).cloned());
         let mut renamed = Vec::new();
         let saved = self.checkpoints(store, &mut renamed)?;
-        let reviewed = review(check_context, purpose, policy, &chosen.unwrap_or_default(), (&running, &saved));
+        let reviewed = review(check_context, purpose, policy, chosen, (&running, &saved));
         if reviewed.is_err() {
             // A project that cannot be taken makes its results look changed, but no decision about those would help.
             take_projects(&self.loaded, sweep.workload.tasks(), inputs, store)?;
@@ -377,6 +455,7 @@ impl Revision {
             Intent::Add(_) => "tasks added",
             Intent::Retry { .. } => "sweep retried",
             Intent::Release => "results reviewed again",
+            Intent::Grow => "sweep has grown",
             Intent::Follow(_) => "sweep has found its folder",
             Intent::Hosts => "hosts added",
             Intent::Set(_) => "settings changed",
@@ -422,7 +501,7 @@ impl Revision {
             (Some(former), Intent::Follow(Some((from, to)))) => {
                 Some(move_results(former, &self.loaded, (from, to), store, renamed)?)
             }
-            (Some(former), Intent::Release | Intent::Hosts | Intent::Set(_) | Intent::Follow(None)) => {
+            (Some(former), Intent::Release | Intent::Grow | Intent::Hosts | Intent::Set(_) | Intent::Follow(None)) => {
                 former.inputs.as_ref().map(|inputs| inputs.snapshot())
             }
             _ => None,
@@ -437,6 +516,13 @@ impl Revision {
                 changed: settings.rerun_changed,
                 force: settings.forced.is_some(),
                 ..RerunPolicy::default()
+            }),
+            // Nobody can be asked in the midst of a run, and a task follows what it has come from.
+            Intent::Grow => Some(RerunPolicy {
+                everything: settings.reruns_all,
+                changed: settings.rerun_changed.or(Some(true)),
+                force: settings.forced.is_some(),
+                pilot: None,
             }),
             _ => self.intent.policy(),
         }
@@ -496,8 +582,19 @@ impl Revision {
             let former = self.former.as_ref().filter(|_| !by_name.is_empty())?;
             by_name.get(&former.loaded.sweep.name(old)).copied()
         };
-        let found = TaskStates::of_each(workload, |task| found[task.index()]);
+        let found = self.first_states(|task| found[task.index()]);
         TaskRevision::carrying_over(before, found, self.intent.reopening(), namesake, workload)
+    }
+
+    /// The states that a new sweep would begin with. `state_of` has those of the tasks that findings leave free to run.
+    fn first_states(&self, state_of: impl Fn(TaskId) -> TaskState) -> TaskStates {
+        let sweep = &self.loaded.sweep;
+        TaskStates::of_each(&sweep.workload, |task| match sweep.deferred_by(task) {
+            Some(_) if self.record.settings.is_pilot => TaskState::Postponed,
+            Some(_) => TaskState::Deferred,
+            None if sweep.skip_reason(task).is_some() => TaskState::Skipped,
+            None => state_of(task),
+        })
     }
 
     /// The tasks that have those identities.

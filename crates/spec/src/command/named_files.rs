@@ -22,10 +22,13 @@ const MARKS_OF_TOOLS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "objects/pack"];
 /// What was found for each array of tasks. This is a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct NamedFiles {
-    /// How many of the sweep's arrays have been looked at.
+    /// How many of the sweep's arrays have been looked at. Those that depend on findings do not count.
     surveyed: usize,
-    /// The arrays whose commands name some file, by their index.
+    /// The arrays whose commands name some file, by their index among those.
     by_array: BTreeMap<usize, FoundFiles>,
+    /// The arrays that depend on findings and have been looked at, by their keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    grown: BTreeMap<String, FoundFiles>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,16 +40,45 @@ struct FoundFiles {
 }
 
 impl NamedFiles {
-    /// Looks at the arrays that are new. A file that `is_declared_otherwise`, by its absolute path, is left out.
-    pub(crate) fn survey(&mut self, tasks: &TaskSet, is_declared_otherwise: impl Fn(&FileRef) -> bool) {
-        let mut search = Search { is_declared_otherwise, listings: BTreeMap::new() };
-        for (index, array) in tasks.arrays().iter().enumerate().skip(self.surveyed) {
+    /// Looks at the arrays that are new. A file that `is_left_out` for an array, by its absolute path, is no input of it.
+    pub(crate) fn survey(&mut self, tasks: &TaskSet, is_left_out: impl Fn(&TaskArray, &FileRef) -> bool) {
+        let may_grow = tasks.may_grow();
+        let mut search = Search { is_left_out, listings: BTreeMap::new() };
+        let (grown, fixed): (Vec<_>, Vec<_>) = tasks.arrays().iter().partition(|array| array.lineage().is_grown);
+        for (index, array) in fixed.iter().enumerate().skip(self.surveyed) {
             let found = search.of_array(array);
             if !found.files.is_empty() {
                 self.by_array.insert(index, found);
             }
         }
-        self.surveyed = tasks.arrays().len();
+        self.surveyed = fixed.len();
+        // A file may turn out to be a task's output only once that task is known.
+        let keep_inputs = |array: &TaskArray, found: &mut FoundFiles, search: &Search<_>| {
+            found.files.retain(|file| !search.leaves_out(array, &file.under(array.form().base())));
+        };
+        for (&index, found) in self.by_array.iter_mut().filter(|_| may_grow) {
+            keep_inputs(fixed[index], found, &search);
+        }
+        for array in grown.into_iter().filter(|array| !array.indexes().is_empty()) {
+            let found = self.grown.entry(array.key()).or_insert_with(|| search.of_array(array));
+            keep_inputs(array, found, &search);
+        }
+    }
+
+    /// The same with every array under its index among all of the `tasks`' arrays, as the methods below need it.
+    pub(crate) fn by_index(&self, tasks: &TaskSet) -> Self {
+        let mut fixed = 0..;
+        let mut found_for = |array: &TaskArray| match array.lineage().is_grown {
+            true => self.grown.get(&array.key()),
+            false => self.by_array.get(&fixed.next()?),
+        };
+        let found = tasks.arrays().iter().enumerate().filter_map(|(index, array)| Some((index, found_for(array)?)));
+        let by_array = found.filter(|(_, found)| !found.files.is_empty()).map(|(index, found)| (index, found.clone()));
+        Self { surveyed: tasks.arrays().len(), by_array: by_array.collect(), grown: BTreeMap::new() }
+    }
+
+    pub(crate) fn forget_grown(&mut self) {
+        self.grown.clear();
     }
 
     pub(crate) fn has_any(&self, array: usize) -> bool {
@@ -78,27 +110,36 @@ impl NamedFiles {
 }
 
 struct Search<F> {
-    is_declared_otherwise: F,
+    is_left_out: F,
     /// The names in each folder that has been looked into. Most words name nothing, which this tells without a system
     /// call.
     listings: BTreeMap<PathBuf, BTreeSet<String>>,
 }
 
-impl<F: Fn(&FileRef) -> bool> Search<F> {
+impl<F: Fn(&TaskArray, &FileRef) -> bool> Search<F> {
+    fn leaves_out(&self, array: &TaskArray, file: &FileRef) -> bool {
+        (self.is_left_out)(array, file)
+    }
+
     fn of_array(&mut self, array: &TaskArray) -> FoundFiles {
         if array.is_foreign() {
             return FoundFiles::default();
         }
         let mut numbers_matter = false;
-        let found = self.of_tasks(array.tasks_with_numbers_as(ANY_NUMBER), &mut numbers_matter);
+        let found = self.of_tasks(array, array.tasks_with_numbers_as(ANY_NUMBER), &mut numbers_matter);
         if !numbers_matter {
             return found;
         }
-        self.of_tasks(array.indexes().map(|index| array.task(index)), &mut false)
+        self.of_tasks(array, array.indexes().map(|index| array.task(index)), &mut false)
     }
 
     /// This stops early, and sets `numbers_matter`, if some value in the place of `ANY_NUMBER` could name a file.
-    fn of_tasks(&mut self, tasks: impl Iterator<Item = Task>, numbers_matter: &mut bool) -> FoundFiles {
+    fn of_tasks(
+        &mut self,
+        array: &TaskArray,
+        tasks: impl Iterator<Item = Task>,
+        numbers_matter: &mut bool,
+    ) -> FoundFiles {
         let mut found = FoundFiles::default();
         let mut first = None;
         // With a `wd`, a relative path is one on the host.
@@ -109,7 +150,9 @@ impl<F: Fn(&FileRef) -> bool> Search<F> {
             for (file, is_folder) in files.chain(paths.folders.into_iter().map(|path| (FileRef::literal(path), true))) {
                 if file.path.contains(ANY_NUMBER) {
                     *numbers_matter |= self.may_exist_for_a_number(&file, &task);
-                } else if found.files.contains(&file) || self.is_input(&file, is_folder, &task.base) {
+                } else if found.files.contains(&file)
+                    || self.exists(&file, is_folder, &task.base) && !self.leaves_out(array, &file.under(&task.base))
+                {
                     own.insert(file);
                 }
             }
@@ -122,10 +165,10 @@ impl<F: Fn(&FileRef) -> bool> Search<F> {
         found
     }
 
-    fn is_input(&mut self, file: &FileRef, is_folder: bool, base: &Path) -> bool {
+    fn exists(&mut self, file: &FileRef, is_folder: bool, base: &Path) -> bool {
         let whole = file.under(base);
         let path = Path::new(&whole.path);
-        let exists = if file.is_glob {
+        if file.is_glob {
             glob::glob_with(&whole.path, FileRef::GLOBBING).is_ok_and(|mut matches| matches.next().is_some())
         } else if !self.is_listed(path) {
             false
@@ -133,8 +176,7 @@ impl<F: Fn(&FileRef) -> bool> Search<F> {
             path.is_dir() && !base.starts_with(path) && !MARKS_OF_TOOLS.iter().any(|mark| path.join(mark).exists())
         } else {
             path.is_file()
-        };
-        exists && !(self.is_declared_otherwise)(&whole)
+        }
     }
 
     fn is_listed(&mut self, path: &Path) -> bool {
@@ -262,9 +304,9 @@ mod tests {
             <task executable='python' arguments='train.py {m} {x} r_{x}.txt'/></sweep>";
         let (description, _) = source(folder.path(), tasks).describe(&Environment::new()).unwrap();
         let array = &description.tasks.arrays()[0];
-        let mut search = Search { is_declared_otherwise: |_: &FileRef| false, listings: BTreeMap::new() };
+        let mut search = Search { is_left_out: |_: &TaskArray, _: &FileRef| false, listings: BTreeMap::new() };
         let mut numbers_matter = false;
-        let found = search.of_tasks(array.tasks_with_numbers_as(ANY_NUMBER), &mut numbers_matter);
+        let found = search.of_tasks(array, array.tasks_with_numbers_as(ANY_NUMBER), &mut numbers_matter);
         assert_eq!(array.tasks_with_numbers_as(ANY_NUMBER).count(), 2);
         assert_eq!((found.files.len(), found.varies, numbers_matter), (1, false, false));
     }

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_model::{FileRef, GateId, Graph, TaskId};
 
+use crate::growth::lineage::Round;
+
 /// A set of fewer tasks than this gets no shared gate, and its tasks are waited for one by one.
 const SHARED_FROM: usize = 8;
 
 /// What stands for a set of tasks: an id or a group in `after`, or an input.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum WaitKey {
-    Name(String),
+    /// A name means other tasks in each round of a repeat.
+    Name(String, Option<Round>),
     File(FileRef),
 }
 

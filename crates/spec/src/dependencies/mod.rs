@@ -5,6 +5,7 @@
 
 mod flow;
 mod gates;
+mod wants;
 mod writers;
 
 use std::collections::btree_map::Entry;
@@ -15,13 +16,19 @@ use std::slice;
 pub(crate) use flow::FileFlow;
 use gates::{GateBuilder, WaitKey};
 use gleaner_model::{FileRef, Task, TaskFolder, TaskId, Workload};
+pub(crate) use wants::{Lack, Missing, Wants};
 pub(crate) use writers::Writers;
 
+use crate::command::named_files::NamedFiles;
+use crate::growth::late_sources::Feeds;
+use crate::growth::lineage::Round;
+use crate::growth::ordering;
 use crate::params::value_source::ValueSourceCheck;
 use crate::sweep::Description;
 use crate::tasks::TaskSet;
+use crate::tasks::array::TaskArray;
 use crate::xml::template::fill_words;
-use crate::{Problem, Problems};
+use crate::{Position, Problem, Problems};
 
 /// With gathers counted once, this many is a mistake, not a workflow.
 const MOST_DEPENDENCIES: usize = 50_000_000;
@@ -71,8 +78,13 @@ impl DependencyBuilder {
         }
         for output in &task.outputs {
             let file = output.under(&task.base);
-            self.value_source_check.add_output(&sweep.value_sources, task, output, &file);
-            if let Some(other) = self.writers.of(&file).into_iter().find(|&writer| writer != id) {
+            self.value_source_check.add_output(&sweep.value_sources, id, task, &file);
+            // The branches of a choice may write one file. If both run after all, the second fails when it publishes.
+            let is_other_branch = |writer: TaskId| {
+                let other = sweep.tasks.form(writer);
+                form.condition().is_some() && other.condition().is_some() && other.position() != form.position()
+            };
+            if let Some(other) = self.writers.of(&file).into_iter().find(|&it| it != id && !is_other_branch(it)) {
                 refuse_shared_output(&sweep.tasks, output, id, other, problems);
             }
             self.writers.insert(file, id);
@@ -92,26 +104,95 @@ impl DependencyBuilder {
         !self.writers.of(file).is_empty() || self.writers.has_glob_that_may_meet(file)
     }
 
-    /// Adds the dependencies to `workload`, and returns how files pass between its tasks. Call this once every task is
-    /// declared.
-    pub(crate) fn connect(&self, sweep: &Description, workload: &mut Workload, problems: &mut Problems) -> FileFlow {
-        let is_output = |path: &Path| !self.writers.of(&FileRef::literal(path.to_string_lossy())).is_empty();
-        self.value_source_check.report(&sweep.value_sources, is_output, problems);
+    /// The tasks whose declared outputs may be that absolute path or glob, a part of it, or a folder that holds it.
+    pub(crate) fn writers_of(&self, file: &FileRef) -> Vec<TaskId> {
+        self.writers.of(file)
+    }
 
+    pub(crate) fn ids(&self) -> &BTreeMap<String, TaskId> {
+        &self.ids
+    }
+
+    /// The tasks whose outputs reach each value source.
+    pub(crate) fn feeds(&self) -> Feeds {
+        self.value_source_check.feeds(|path| !self.writers.of(&FileRef::literal(path.to_string_lossy())).is_empty())
+    }
+
+    /// Whether the file is from the tasks that the array's values are from. Its tasks wait for those anyway, so a word
+    /// that names the file makes it an input, as with a glob over the user's own files.
+    pub(crate) fn comes_with_values(
+        &self,
+        file: &FileRef,
+        array: &TaskArray,
+        sweep: &Description,
+        feeds: &Feeds,
+    ) -> bool {
+        let lineage = array.lineage();
+        let late = lineage.sources.iter().filter(|&&source| sweep.value_sources[source].is_late());
+        let feeds = Vec::from_iter(late.filter_map(|source| feeds.get(source)));
+        let is_origin =
+            |writer: &TaskId| lineage.expander == Some(*writer) || feeds.iter().any(|it| it.contains(writer));
+        let writers = if lineage.is_grown { self.writers.of(file) } else { Vec::new() };
+        !writers.is_empty() && writers.iter().all(is_origin)
+    }
+
+    /// The tasks that a name in `after` stands for, and whether they are of that very `round`. In a round, a name that
+    /// all rounds have stands for that one's tasks.
+    pub(crate) fn named_from(&self, name: &str, round: Option<Round>, tasks: &TaskSet) -> (BTreeSet<TaskId>, bool) {
+        let group = self.groups.as_ref().and_then(|groups| groups.get(name));
+        let named = BTreeSet::from_iter(self.ids.get(name).into_iter().chain(group.into_iter().flatten()).copied());
+        let Some(round) = round else { return (named, false) };
+        let own =
+            BTreeSet::from_iter(named.iter().copied().filter(|&it| tasks.array(it).lineage().round == Some(round)));
+        if own.is_empty() { (named, false) } else { (own, true) }
+    }
+
+    /// Adds the dependencies to `workload`, and returns how files pass between its tasks. Call this once every task is
+    /// declared. If the sweep may grow, what its tasks lack is not reported, but is among the wants that this gives.
+    pub(crate) fn connect(
+        &self,
+        sweep: &Description,
+        named: &NamedFiles,
+        feeds: &Feeds,
+        workload: &mut Workload,
+        problems: &mut Problems,
+    ) -> (FileFlow, Option<Wants>) {
+        let may_grow = sweep.tasks.may_grow();
+        let mut wants = Wants::default();
         // `suppliers` has only those of `all` dependencies along which a real file passes.
         let mut all = GateBuilder::default();
         let mut suppliers = GateBuilder::default();
         let mut products = BTreeSet::new();
-        let mut looked_for = BTreeSet::new();
-        for &id in &self.readers {
-            let task = sweep.tasks.task(id);
+        let mut looked_for = BTreeMap::new();
+        let names_files = |id: &TaskId| may_grow && named.has_any(sweep.tasks.array_index(*id));
+        let mut readers =
+            Vec::from_iter(workload.tasks().take(if may_grow { usize::MAX } else { 0 }).filter(names_files));
+        readers.extend(&self.readers);
+        readers.sort_unstable();
+        readers.dedup();
+        for id in readers {
+            let mut task = sweep.tasks.task(id);
             let array = sweep.tasks.array(id);
             let position = array.form().position();
             let position_of = |file| array.form().position_of(file, &array.values(id.index()));
-            self.add_named_in_after(&sweep.tasks, id, &mut all, problems);
+            for (name, position, is_known) in self.add_named_in_after(&sweep.tasks, id, &mut all) {
+                let round = array.lineage().round;
+                let is_in_own_round = round.is_some() && self.named_from(&name, round, &sweep.tasks).1;
+                if may_grow && !is_in_own_round {
+                    wants.add_name(&name, self.ids.contains_key(&name), id);
+                }
+                if !is_known {
+                    wants.lacks.push(Lack { task: id, missing: Missing::Name(name), position: position.clone() });
+                }
+            }
             if task.folder == TaskFolder::Project {
                 // In a project, a task finds all that was written by the tasks that it waits for.
-                self.add_named_in_after(&sweep.tasks, id, &mut suppliers, &mut Problems::default());
+                self.add_named_in_after(&sweep.tasks, id, &mut suppliers);
+            }
+            if names_files(&id) {
+                let named = named.of_task(sweep.tasks.array_index(id), &task);
+                wants.add_files(named.iter().map(|file| file.under(&task.base)), id);
+                task.inputs.extend(named.into_iter().filter(|file| self.has_writer(&file.under(&task.base))));
             }
             for input in &task.inputs {
                 let file = input.under(&task.base);
@@ -129,14 +210,24 @@ impl DependencyBuilder {
                 let may_be_elsewhere = task.wd.is_some()
                     || array.is_foreign()
                     || placement.is_some_and(|file| !file.transfer || !file.copies.is_empty());
+                // A file that has a writer can have no other, but a folder can.
+                if may_grow && (file.is_glob || !self.writers.has_literal(&file.path)) {
+                    wants.add_files([file.clone()], id);
+                }
                 if is_product {
                     products.insert(file);
-                } else if !may_be_elsewhere && looked_for.insert(file.clone()) && !exists(&file) {
-                    let problem = position_of(input)
-                        .problem(format!("the input `{}` does not exist, and no task writes it", input.path));
-                    let origin = array.form().origin_of(input, &array.values(id.index()));
-                    let origin = origin.map(|origin| format!("{origin}; ")).unwrap_or_default();
-                    problems.obstacle(problem.suggest(format!("{origin}it is looked for in {}", task.base.display())));
+                } else if !may_be_elsewhere && (may_grow || !looked_for.contains_key(&file)) {
+                    let missing = match *looked_for.entry(file.clone()).or_insert_with(|| exists(&file)) {
+                        false => Missing::File(file, input.clone()),
+                        true if may_grow && (file.is_glob || Path::new(&file.path).is_dir()) => Missing::Writer(file),
+                        true => continue,
+                    };
+                    wants.lacks.push(Lack { task: id, missing, position: position_of(input).clone() });
+                }
+            }
+            if !may_grow {
+                for lack in wants.lacks.drain(..) {
+                    self.report(lack, &sweep.tasks, problems);
                 }
             }
             all.finish_task(id);
@@ -144,33 +235,75 @@ impl DependencyBuilder {
             if all.size() > MOST_DEPENDENCIES {
                 let problem = position.problem(format!("this makes more than {MOST_DEPENDENCIES} dependencies"));
                 problems.error(problem.suggest("let each task read only the files that it needs"));
-                return FileFlow::default();
+                return (FileFlow::default(), None);
             }
         }
         workload.graph = all.into_graph();
-        if let Some(cycle) = find_cycle(workload) {
-            problems.error(describe_cycle(&sweep.tasks, &cycle));
+        let mut suppliers = suppliers.into_graph();
+        if may_grow {
+            ordering::add_to(&mut workload.graph, &mut suppliers, sweep, feeds);
         }
-        FileFlow::new(suppliers.into_graph(), products)
+        let cycle = find_cycle(workload);
+        if let Some(cycle) = &cycle {
+            problems.error(describe_cycle(&sweep.tasks, cycle));
+        }
+        (FileFlow::new(suppliers, products), Some(wants).filter(|_| may_grow && cycle.is_none()))
     }
 
-    fn add_named_in_after(&self, tasks: &TaskSet, id: TaskId, gates: &mut GateBuilder, problems: &mut Problems) {
-        let Some(groups) = &self.groups else { return };
+    /// Gives each name with its position, and whether any task has it.
+    fn add_named_in_after<'t>(
+        &self,
+        tasks: &'t TaskSet,
+        id: TaskId,
+        gates: &mut GateBuilder,
+    ) -> Vec<(String, &'t Position, bool)> {
         let array = tasks.array(id);
-        let values = array.values(id.index());
-        let names = |word| fill_words(slice::from_ref(word), &values).into_iter().map(move |name| (word, name));
-        for (word, name) in array.form().after().iter().flat_map(names) {
-            let named =
-                || self.ids.get(&name).into_iter().chain(groups.get(&name).into_iter().flatten()).copied().collect();
-            let is_known = gates.add(id, WaitKey::Name(name.clone()), named);
-            // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
-            if !is_known
-                && !problems.errors.has_enough_on(&word.position)
-                && tasks.arrays().iter().all(|array| !array.indexes().is_empty())
-            {
-                let problem = word.position.problem(format!("there is no task or group `{name}`"));
-                problems.error(problem.suggest_among(&name, groups.keys().chain(self.ids.keys()).map(String::as_str)));
+        let round = array.lineage().round;
+        let values = if array.form().after().is_empty() { Vec::new() } else { array.values(id.index()) };
+        let mut names = Vec::new();
+        for word in array.form().after() {
+            for name in fill_words(slice::from_ref(word), &values) {
+                let is_known =
+                    gates.add(id, WaitKey::Name(name.clone(), round), || self.named_from(&name, round, tasks).0);
+                // The first round has none before it.
+                let is_of_no_round = round.is_some_and(|round| round.number == 1)
+                    && word.placeholders().any(|it| it.param().counts_as_empty("0"));
+                names.push((name, &word.position, is_known || is_of_no_round));
             }
+        }
+        names
+    }
+
+    /// Reports that a task names what nothing gives.
+    pub(crate) fn report(&self, Lack { task, missing, position }: Lack, tasks: &TaskSet, problems: &mut Problems) {
+        let array = tasks.array(task);
+        match missing {
+            Missing::File(_, input) if !problems.obstacles.has_enough_on(&position) => {
+                let problem =
+                    position.problem(format!("the input `{}` does not exist, and no task writes it", input.path));
+                let origin = array.form().origin_of(&input, &array.values(task.index()));
+                let origin = origin.map(|origin| format!("{origin}; ")).unwrap_or_default();
+                let expander = tasks.pending_expansions().first().map(|it| tasks.task(it.task).label());
+                let or_after = expander
+                    .map(|it| format!("; if a task that `{it}` expands to writes it, wait for `{it}` with `after`"));
+                let folder = array.form().base().display();
+                problems.obstacle(
+                    problem.suggest(format!("{origin}it is looked for in {folder}{}", or_after.unwrap_or_default())),
+                );
+            }
+            // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
+            Missing::Name(name)
+                if !problems.errors.has_enough_on(&position)
+                    && tasks
+                        .arrays()
+                        .iter()
+                        .all(|array| !array.indexes().is_empty() || array.lineage().has_no_tasks()) =>
+            {
+                let known = self.groups.iter().flat_map(BTreeMap::keys).chain(self.ids.keys());
+                let problem = position.problem(format!("there is no task or group `{name}`"));
+                problems.error(problem.suggest_among(&name, known.map(String::as_str)));
+            }
+            _ => {}
         }
     }
 }

@@ -5,11 +5,15 @@ use std::path::Path;
 
 use gleaner_model::{FileRef, TaskId};
 
+use crate::growth::shape::may_be_folder;
+
 /// The tasks that write each output. Paths are absolute, as tasks from several files can share them.
 #[derive(Default)]
 pub(crate) struct Writers {
     /// The writer of each output that is no glob.
     literals: BTreeMap<String, TaskId>,
+    /// The further writers of such an output, of which conditions are to leave only one.
+    alternatives: BTreeMap<String, Vec<TaskId>>,
     /// The outputs that are globs, with their writers, by the text before the first wildcard.
     globs: BTreeMap<String, Vec<(FileRef, TaskId)>>,
 }
@@ -18,13 +22,18 @@ impl Writers {
     pub(crate) fn insert(&mut self, output: FileRef, writer: TaskId) {
         if output.is_glob {
             self.globs.entry(output.fixed_start().into()).or_default().push((output, writer));
-        } else {
-            self.literals.insert(output.path, writer);
+        } else if let Some(other) = self.literals.insert(output.path.clone(), writer).filter(|&it| it != writer) {
+            self.alternatives.entry(output.path).or_default().push(other);
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.literals.is_empty() && self.globs.is_empty()
+    }
+
+    /// Whether an output that is no glob has this very path.
+    pub(super) fn has_literal(&self, path: &str) -> bool {
+        self.literals.contains_key(path)
     }
 
     /// Whether an output that is no glob has this very path, or lies inside it.
@@ -54,13 +63,16 @@ impl Writers {
     /// The tasks that write `file`, something inside it, or a folder that holds it.
     pub(crate) fn of(&self, file: &FileRef) -> Vec<TaskId> {
         let root = file.root();
-        let holders = Path::new(root).ancestors().filter_map(|folder| self.literals.get(folder.to_str()?));
-        let mut writers = Vec::from_iter(holders.copied());
+        let with_others = |(path, writer): (&String, &TaskId)| {
+            [*writer].into_iter().chain(self.alternatives.get(path).cloned().unwrap_or_default())
+        };
+        let holders = Path::new(root).ancestors().filter_map(|folder| self.literals.get_key_value(folder.to_str()?));
+        let mut writers = Vec::from_iter(holders.flat_map(with_others));
 
         let prefix = if file.is_glob { file.fixed_start().to_owned() } else { format!("{root}/") };
-        for (path, &writer) in with_prefix(&self.literals, &prefix) {
+        for (path, writer) in with_prefix(&self.literals, &prefix) {
             if file.covers(path) || may_be_folder(path) && file.reaches_into(path) {
-                writers.push(writer);
+                writers.extend(with_others((path, writer)));
             }
         }
 
@@ -76,11 +88,6 @@ impl Writers {
         }
         writers
     }
-}
-
-/// Nothing says whether an output is a folder, but one that ends like `.csv` hardly is.
-fn may_be_folder(path: &str) -> bool {
-    Path::new(path).extension().is_none_or(|ending| !ending.to_string_lossy().starts_with(char::is_alphabetic))
 }
 
 fn with_prefix<'a, T>(paths: &'a BTreeMap<String, T>, prefix: &'a str) -> impl Iterator<Item = (&'a String, &'a T)> {

@@ -8,6 +8,7 @@ use gleaner_model::{Parameter, Values};
 
 use super::range::DecimalRange;
 use crate::Position;
+use crate::growth::shape::ANY_VALUE;
 
 /// Stands between the values of a gathered parameter. No input holds a NUL.
 pub(crate) const LIST_SEPARATOR: &str = "\0";
@@ -19,6 +20,8 @@ pub(crate) struct Column {
     values: ColumnValues,
     /// Whether a range takes an end or its step from it.
     bounds_a_range: bool,
+    /// Whether `:opt` takes 0 for no value, as it is for the round before the first.
+    is_optional_at_zero: bool,
 }
 
 #[derive(Debug)]
@@ -28,6 +31,8 @@ pub(super) enum ColumnValues {
     /// What a name in a `<match>` stood for in each file.
     Matched(Vec<String>),
     Cells(Cells),
+    /// There are none yet. They will have this shape.
+    Unknown(String),
     /// Another column's values in these rows.
     Picked(Arc<Column>, Arc<[u32]>),
     /// For each group of another column's rows, the list of its values there.
@@ -67,13 +72,39 @@ impl fmt::Display for Cell<'_> {
 
 impl Column {
     pub(super) fn new(name: String, position: &Position, values: ColumnValues) -> Self {
-        Self { name, position: position.clone(), values, bounds_a_range: false }
+        Self { name, position: position.clone(), values, bounds_a_range: false, is_optional_at_zero: false }
+    }
+
+    pub(crate) fn of_one(name: &str, value: String, position: &Position) -> Self {
+        Self::new(name.into(), position, ColumnValues::List(vec![value]))
+    }
+
+    pub(crate) fn unknown(name: &str, shape: &str, position: &Position) -> Self {
+        Self::new(name.into(), position, ColumnValues::Unknown(shape.into()))
+    }
+
+    pub(crate) fn into_optional_at_zero(self) -> Self {
+        Self { is_optional_at_zero: true, ..self }
+    }
+
+    /// Whether `:opt` takes its word away for this value.
+    pub(super) fn counts_as_empty(&self, value: &str) -> bool {
+        value.is_empty() || self.is_optional_at_zero && value == "0"
+    }
+
+    /// The value that all rows have, or else the shape of the values.
+    pub(crate) fn stand_in(&self) -> String {
+        match self.original() {
+            ColumnValues::Unknown(shape) => shape.clone(),
+            _ if self.len() == 1 => self.value(0),
+            _ => ANY_VALUE.into(),
+        }
     }
 
     /// The same parameter with only the values in these rows, which may repeat.
     pub(super) fn picked(self: &Arc<Self>, rows: &Arc<[u32]>) -> Self {
         let picked = Self::new(self.name.clone(), &self.position, ColumnValues::Picked(self.clone(), rows.clone()));
-        Self { bounds_a_range: self.bounds_a_range, ..picked }
+        Self { bounds_a_range: self.bounds_a_range, is_optional_at_zero: self.is_optional_at_zero, ..picked }
     }
 
     /// The same column, marked as one that a range takes an end or its step from.
@@ -140,6 +171,7 @@ impl Column {
             ColumnValues::List(values) | ColumnValues::Matched(values) | ColumnValues::Cells(Cells { values, .. }) => {
                 values.len() as u64
             }
+            ColumnValues::Unknown(_) => 0,
             ColumnValues::Range(range) => range.len(),
             ColumnValues::Picked(_, rows) => rows.len() as u64,
             ColumnValues::Gathered(_, groups) => groups.len() as u64,
@@ -151,6 +183,7 @@ impl Column {
             ColumnValues::List(values) | ColumnValues::Matched(values) | ColumnValues::Cells(Cells { values, .. }) => {
                 values[row as usize].clone()
             }
+            ColumnValues::Unknown(shape) => shape.clone(),
             ColumnValues::Range(range) => range.value(row),
             ColumnValues::Picked(column, rows) => column.value(rows[row as usize].into()),
             ColumnValues::Gathered(column, groups) => {

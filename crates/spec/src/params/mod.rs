@@ -2,10 +2,12 @@
 //!
 //! `param`, `table`, `pattern` and `sample` read those elements into the `column`s of an [`Axis`]. `range` and
 //! `value_list` parse values as they are typed, and `row_range` makes a range for each row. `gather` joins the rows
-//! that one task stands for. `value_source` refuses values that come from a file which a task writes.
+//! that one task stands for. `value_source` finds the tasks that write a parameter's files, and `late` reads
+//! such a parameter.
 
 mod column;
 pub(crate) mod gather;
+pub(crate) mod late;
 mod param;
 mod pattern;
 mod range;
@@ -15,11 +17,12 @@ mod table;
 pub(crate) mod value_list;
 pub(crate) mod value_source;
 
-use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use column::{Cell, Column, LIST_SEPARATOR};
 use gleaner_model::Task;
+use late::SweepSite;
+pub(crate) use param::search;
 
 use crate::xml::Element;
 use crate::xml::placeholder::is_name_letter;
@@ -60,6 +63,20 @@ impl Param {
         self.column.is_gathered()
     }
 
+    /// Whether the two are the very same parameter, with the same rows.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.column, &other.column)
+    }
+
+    /// The value, if there is just one.
+    pub(crate) fn only_value(&self) -> Option<String> {
+        (self.column.len() == 1).then(|| self.column.value(0))
+    }
+
+    pub(crate) fn counts_as_empty(&self, value: &str) -> bool {
+        self.column.counts_as_empty(value)
+    }
+
     /// The first cell that holds the value, if the parameter is a table's column.
     pub(crate) fn cell(&self, value: &str) -> Option<Cell<'_>> {
         self.column.cell(value)
@@ -70,32 +87,50 @@ impl Param {
     }
 }
 
-/// The axes of the tasks in `sweep`: the `outer` ones, and its own.
-pub(crate) fn read_axes(sweep: &Element, outer: Vec<Arc<Axis>>, base: &Path, reader: &mut Reader) -> Vec<Arc<Axis>> {
+/// The axes of the tasks in a `<sweep>`: the `outer` ones, and its own.
+pub(crate) fn read_axes(site: &mut SweepSite, outer: Vec<Arc<Axis>>, reader: &mut Reader) -> Vec<Arc<Axis>> {
+    let sweep = site.sweep;
     let mut axes = outer;
     // A range may take its ends from a table that stands after it.
     let (row_ranges, others): (Vec<_>, Vec<_>) = sweep.children.iter().partition(|child| row_range::is_one(child));
-    axes.extend(others.into_iter().filter_map(|child| Axis::read(child, sweep, base, reader)).map(Arc::new));
+    axes.extend(others.into_iter().filter_map(|child| Axis::read(child, site, reader)).map(Arc::new));
     for element in row_ranges {
         row_range::join(element, &mut axes, reader);
     }
     axes
 }
 
+/// The axes with only their rows at that point of their cross product.
+pub(crate) fn at_point(axes: &[Arc<Axis>], mut point: u64) -> Vec<Arc<Axis>> {
+    let mut picked = Vec::new();
+    for axis in axes.iter().rev() {
+        let row = Arc::from([(point % axis.len()) as u32]);
+        point /= axis.len();
+        picked.push(Axis::of(axis.columns.iter().map(|column| column.picked(&row))).into());
+    }
+    picked.reverse();
+    picked
+}
+
 impl Axis {
-    fn of(columns: impl IntoIterator<Item = Column>) -> Self {
+    pub(crate) fn of(columns: impl IntoIterator<Item = Column>) -> Self {
         Self { columns: columns.into_iter().map(Arc::new).collect() }
     }
 
-    /// Reads a child of `sweep`. `None` if that is no axis. A faulty axis keeps its names and has no values, so that
+    /// Reads a child of a `<sweep>`. `None` if that is no axis. A faulty axis keeps its names and has no values, so that
     /// its tasks can still be checked.
-    fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Self> {
+    fn read(element: &Element, site: &mut SweepSite, reader: &mut Reader) -> Option<Self> {
+        let SweepSite { sweep, base, .. } = *site;
         Some(match element.name.as_str() {
-            "param" => Self::of(param::read(element, base, reader)),
-            "table" => Self::of(table::read(element, sweep, base, reader).unwrap_or_default()),
-            "match" => Self::of(pattern::read(element, base, reader).unwrap_or_default()),
+            "param" => late::read(element, site, reader, |reader| Vec::from_iter(param::read(element, base, reader))),
+            "table" => late::read(element, site, reader, |reader| {
+                table::read(element, sweep, base, reader).unwrap_or_default()
+            }),
+            "match" => {
+                late::read(element, site, reader, |reader| pattern::read(element, base, reader).unwrap_or_default())
+            }
             "sample" => Self::of(sample::read(element, reader)),
-            "zip" => zip(element, sweep, base, reader),
+            "zip" => zip(element, site, reader),
             _ => return None,
         })
     }
@@ -109,8 +144,8 @@ impl Axis {
     }
 }
 
-fn zip(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Axis {
-    let members = element.children.iter().filter_map(|child| Axis::read(child, sweep, base, reader));
+fn zip(element: &Element, site: &mut SweepSite, reader: &mut Reader) -> Axis {
+    let members = element.children.iter().filter_map(|child| Axis::read(child, site, reader));
     let columns = Vec::from_iter(members.flat_map(|axis| axis.columns));
     let lengths: Vec<u64> = columns.iter().map(|column| column.len()).filter(|&length| length > 0).collect();
     if element.children.is_empty() {

@@ -10,6 +10,7 @@ use super::range::Range;
 use super::value_source::ValueSource;
 use super::{param_name, sample, value_list};
 use crate::files::names;
+use crate::growth::shape::Shape;
 use crate::source::Rules;
 use crate::tables::CommentMark;
 use crate::xml::reader::{Reader, about};
@@ -46,9 +47,11 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<ColumnV
         "glob" => {
             let pattern = reader.required(element, "glob", quantity::name)?;
             let named = names::resolve(&pattern, base, Path::exists);
-            let found = reader.lookups.glob_matches(base, &pattern, || search(&named, base));
-            let found = reader.problems.record(found.map_err(|problem| about(source, problem)))?;
+            let found = reader.glob_matches(&named, &pattern, base, source)?;
             reader.value_sources.push(ValueSource::of_glob(&source.position, &pattern, &named, &found, base));
+            if found.is_empty() && reader.late_values.is_some() {
+                return Some(ColumnValues::Unknown(Shape::of_file(&named).as_str().into()));
+            }
             found
         }
         "lines" => {
@@ -66,7 +69,7 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<ColumnV
             list
         }
     };
-    if list.is_empty() && !reader.problems.errors.has_any_on(&source.position) {
+    if list.is_empty() && reader.late_values.is_none() && !reader.problems.errors.has_any_on(&source.position) {
         let problem = match source.name.as_str() {
             "glob" => no_match(&source.value, base),
             "lines" => Problem::new(format!("`{}` has only blank lines and comments", source.value))
@@ -164,7 +167,7 @@ fn lines(text: &str, name: &str, rules: Rules, problems: &mut Problems) -> Vec<S
 }
 
 /// The paths that a glob matches. They are sorted, and spelled from `base` as the pattern is.
-pub(super) fn search(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Problem> {
+pub(crate) fn search(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Problem> {
     let pattern = &if pattern.is_glob { pattern.path.clone() } else { glob::Pattern::escape(&pattern.path) };
     let (lead, prefix) = match pattern.starts_with('/') {
         true => ("/", mirror::root_of(base).unwrap_or(Path::new("/"))),

@@ -20,13 +20,12 @@ pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Optio
     let source = element.attribute("pattern")?;
     let pattern = reader.problems.record(Pattern::parse(&written).map_err(|problem| about(source, problem)))?;
     let glob = FileRef { path: pattern.glob(), is_glob: true };
-    let found = reader.lookups.glob_matches(base, &glob.path, || param::search(&glob, base));
-    let mut found = reader.problems.record(found.map_err(|problem| about(source, problem))).unwrap_or_default();
+    let mut found = reader.glob_matches(&glob, &glob.path, base, source).unwrap_or_default();
 
     // Files that differ only where a wildcard stands give one row.
     let mut rows = BTreeSet::new();
     found.retain(|path| pattern.values_in(path).map(|values| rows.insert(values)).is_some());
-    if rows.is_empty() && !reader.problems.errors.has_any_on(&source.position) {
+    if rows.is_empty() && reader.late_values.is_none() && !reader.problems.errors.has_any_on(&source.position) {
         reader.problems.error(about(source, param::no_match(&written, base)));
     }
     reader.value_sources.push(ValueSource::of_glob(&source.position, &written, &glob, &found, base));

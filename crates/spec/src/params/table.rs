@@ -15,6 +15,10 @@ use crate::xml::reader::Reader;
 
 pub(super) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Column>> {
     let (text, file) = reader.named_file(element, "file", base)?;
+    let is_late = reader.late_values.is_some();
+    if is_late && text.trim().is_empty() {
+        return None;
+    }
     let rules = reader.lookups.rules();
     let problems = &mut reader.problems;
     let table = problems.record(Table::parse(&text, &file, rules))?;
@@ -23,7 +27,7 @@ pub(super) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut
         problems.record(checks::check_header(&table, &text, sweep));
     }
     let position = table.position(&table.header);
-    if table.rows.is_empty() {
+    if table.rows.is_empty() && !is_late {
         problems.error(position.problem("the table has a header and no rows").suggest("add a row for each task"));
     }
     warn_of_doubtful_rows(&table, problems);

@@ -1,13 +1,16 @@
-//! The files and globs that parameters take their values from. They are read before any task runs, so none may depend
-//! on what a task of the same sweep writes.
+//! The files and globs that parameters take their values from, and which of the sweep's tasks write them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{FileRef, Task, normalize};
+use gleaner_model::{FileRef, Task, TaskId, normalize};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
+use super::late::{LateValues, SweepSite};
+use crate::growth::lineage::Round;
+use crate::growth::part::{Question, TextFile};
+use crate::tasks::TaskSet;
 use crate::{Position, Problem, Problems};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', ']'];
@@ -21,6 +24,9 @@ pub(crate) struct ValueSource {
     file: FileRef,
     /// `None` for a file of lines or a table.
     glob: Option<Glob>,
+    /// How its values are found if it is late.
+    question: Question,
+    placing: Option<Placing>,
 }
 
 #[derive(Debug)]
@@ -30,10 +36,23 @@ struct Glob {
     matches: BTreeSet<String>,
 }
 
+/// What a `<sweep>` says of a source that may be late, as a file of commands may not.
+#[derive(Debug)]
+struct Placing {
+    /// The source's key among the sweep's findings.
+    key: String,
+    after: Vec<String>,
+    round: Option<Round>,
+    expander: Option<TaskId>,
+    is_late: bool,
+    is_pending: bool,
+}
+
 impl ValueSource {
-    pub(crate) fn of_file(position: &Position, written: &str, path: &Path) -> Self {
-        let file = FileRef::literal(path.display().to_string());
-        Self { position: position.clone(), written: written.into(), file, glob: None }
+    pub(crate) fn of_file(position: &Position, written: &str, text: TextFile) -> Self {
+        let file = FileRef::literal(text.path.display().to_string());
+        let question = Question::Values(text);
+        Self { position: position.clone(), written: written.into(), file, glob: None, question, placing: None }
     }
 
     /// `pattern` and `matches` are spelled from `base`.
@@ -48,7 +67,91 @@ impl ValueSource {
         let text = if file.is_glob { file.path.clone() } else { Pattern::escape(&file.path) };
         let parts = text.split('/').map(|part| Pattern::new(part).ok().filter(|_| part != "**")).collect();
         let matches = matches.iter().map(|found| normalize(&base.join(found)).display().to_string()).collect();
-        Self { position: position.clone(), written: written.into(), file, glob: Some(Glob { parts, matches }) }
+        Self {
+            position: position.clone(),
+            written: written.into(),
+            file,
+            glob: Some(Glob { parts, matches }),
+            question: Question::Matches { written: written.into(), glob: pattern.clone(), base: base.into() },
+            placing: None,
+        }
+    }
+
+    pub(super) fn place(&mut self, key: String, site: &SweepSite, late: Option<&LateValues>) {
+        self.placing = Some(Placing {
+            key,
+            after: site.after.clone(),
+            round: site.lineage.round,
+            expander: site.lineage.expander,
+            is_late: late.is_some(),
+            is_pending: matches!(late, Some(LateValues::Pending)),
+        });
+    }
+
+    pub(crate) fn position(&self) -> &Position {
+        &self.position
+    }
+
+    pub(crate) fn file(&self) -> &FileRef {
+        &self.file
+    }
+
+    pub(crate) fn key(&self) -> Option<&str> {
+        Some(&self.placing.as_ref()?.key)
+    }
+
+    pub(crate) fn may_be_late(&self) -> bool {
+        self.placing.is_some()
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        self.placing.as_ref().is_some_and(|placing| placing.is_late)
+    }
+
+    /// The key and the question of a late source that has no finding.
+    pub(crate) fn pending(&self) -> Option<(&str, &Question)> {
+        self.placing.as_ref().filter(|placing| placing.is_pending).map(|placing| (&*placing.key, &self.question))
+    }
+
+    /// The names in the `after` of its `<sweep>`.
+    pub(crate) fn after(&self) -> &[String] {
+        self.placing.as_ref().map_or(&[], |placing| &placing.after)
+    }
+
+    pub(crate) fn round(&self) -> Option<Round> {
+        self.placing.as_ref()?.round
+    }
+
+    pub(crate) fn expander(&self) -> Option<TaskId> {
+        self.placing.as_ref()?.expander
+    }
+
+    /// Refuses a source that cannot wait for its writers, as one of them is among its `dependants`. That is an obstacle,
+    /// so that a sweep which was stored with one still loads.
+    pub(crate) fn refuse(&self, feed: &Feed, dependants: &BTreeSet<TaskId>, tasks: &TaskSet, problems: &mut Problems) {
+        let Some(&writer) = feed.intersection(dependants).next().or(feed.first()) else { return };
+        let task = tasks.task(writer);
+        let meets = |output: &&FileRef| !matches!(overlap(self, &task, &output.under(&task.base)), Overlap::None);
+        let output = task.outputs.iter().find(meets).map_or("its files", |output| &output.path);
+        let (written, label) = (&self.written, task.label());
+        let problem = match (&self.glob, self.may_be_late()) {
+            (Some(_), _) => Problem::new(format!(
+                "the glob `{written}` takes in `{output}`, an output of `{label}`, which depends on the glob's own tasks"
+            ))
+            .suggest("narrow the glob, or put the output elsewhere"),
+            (None, true) => Problem::new(format!("`{label}` writes `{written}`, but depends on the tasks that it gives"))
+                .suggest("write the output under another name"),
+            (None, false) => {
+                Problem::new(format!("`{written}` is read before any task runs, but `{label}` writes it, as `{output}`"))
+                    .suggest("have that task write XML, and name the file in its `expands`")
+            }
+        };
+        // That the file is missing, or that nothing matches, would only mislead.
+        if problems.errors.remove_on(&self.position) {
+            problems.error(problem.at(&self.position));
+        } else {
+            problems.obstacle(problem.at(&self.position));
+        }
     }
 }
 
@@ -111,6 +214,10 @@ enum Overlap {
 
 fn overlap(source: &ValueSource, task: &Task, output: &FileRef) -> Overlap {
     let pattern = &source.file;
+    let [start, output_start] = [pattern, output].map(FileRef::fixed_start);
+    if !start.starts_with(output_start) && !output_start.starts_with(start) {
+        return Overlap::None;
+    }
     let Some(glob) = &source.glob else {
         return if output.covers(&pattern.path) { Overlap::Certain } else { Overlap::None };
     };
@@ -135,76 +242,45 @@ fn overlap(source: &ValueSource, task: &Task, output: &FileRef) -> Overlap {
     if is_reached { Overlap::Certain } else { Overlap::None }
 }
 
+/// The tasks that write one source.
+pub(crate) type Feed = BTreeSet<TaskId>;
+
 /// Compares a sweep's value sources with its outputs, one task at a time. A source is known by its index.
 #[derive(Default)]
 pub(crate) struct ValueSourceCheck {
-    /// Each source that an output certainly changes, with the reason to refuse it.
-    refusals: Vec<(usize, Problem)>,
-    /// Each matched folder that may have been made by tasks, with its source and the reason to refuse that if it was.
-    doubts: Vec<(PathBuf, usize, Problem)>,
-    /// The sources and folders that `doubts` holds.
-    doubted: BTreeSet<(usize, PathBuf)>,
+    /// The tasks whose outputs certainly change each source.
+    certain: BTreeMap<usize, BTreeSet<TaskId>>,
+    /// The tasks that write in each folder that a source matches already.
+    doubts: BTreeMap<(usize, PathBuf), BTreeSet<TaskId>>,
 }
 
 impl ValueSourceCheck {
-    /// Compares one output with the sources. `output` is named as the task names it, and `whole` by its absolute path.
-    pub(crate) fn add_output(&mut self, sources: &[ValueSource], task: &Task, output: &FileRef, whole: &FileRef) {
+    /// Compares one output, which is named by its absolute path, with the sources.
+    pub(crate) fn add_output(&mut self, sources: &[ValueSource], id: TaskId, task: &Task, output: &FileRef) {
         for (index, source) in sources.iter().enumerate() {
-            let start = source.file.fixed_start();
-            let output_start = whole.fixed_start();
-            let is_apart = !start.starts_with(output_start) && !output_start.starts_with(start);
-            if is_apart || self.refusals.iter().any(|(refused, _)| *refused == index) {
-                continue;
-            }
-            match overlap(source, task, whole) {
-                Overlap::None => {}
-                Overlap::Certain => self.refusals.push((index, refusal(source, task, output))),
-                Overlap::InMatchedFolder(folder) => {
-                    if self.doubted.insert((index, folder.clone())) {
-                        self.doubts.push((folder, index, refusal(source, task, output)));
-                    }
+            let writers = match overlap(source, task, output) {
+                Overlap::None => continue,
+                Overlap::InMatchedFolder(folder) if !source.is_late() => {
+                    self.doubts.entry((index, folder)).or_default()
                 }
-            }
+                _ => self.certain.entry(index).or_default(),
+            };
+            writers.insert(id);
         }
     }
 
-    /// Adds the refusals to `problems`. They are obstacles, so that a sweep which was stored with one still loads.
-    pub(crate) fn report(&self, sources: &[ValueSource], is_output: impl Fn(&Path) -> bool, problems: &mut Problems) {
+    /// The writers of each source that has any.
+    pub(crate) fn feeds(&self, is_output: impl Fn(&Path) -> bool) -> BTreeMap<usize, Feed> {
         let is_made_by_tasks = |folder: &Path| {
             // An entry that cannot be read says nothing either way.
             let mut entries = WalkDir::new(folder).into_iter().flatten();
             entries.all(|entry| entry.file_type().is_dir() || is_output(entry.path()))
         };
-        let confirmed = self.doubts.iter().filter(|(folder, ..)| is_made_by_tasks(folder));
-        let certain = self.refusals.iter().map(|(index, problem)| (index, problem));
-        let mut reported = BTreeSet::new();
-        for (&index, problem) in certain.chain(confirmed.map(|(_, index, problem)| (index, problem))) {
-            if !reported.insert(index) {
-                continue;
-            }
-            // That the file is missing, or that nothing matches, would only mislead.
-            if problems.errors.remove_on(&sources[index].position) {
-                problems.error(problem.clone());
-            } else {
-                problems.obstacle(problem.clone());
-            }
+        let confirmed = self.doubts.iter().filter(|((_, folder), _)| is_made_by_tasks(folder));
+        let mut feeds = BTreeMap::<_, Feed>::new();
+        for (&index, writers) in self.certain.iter().chain(confirmed.map(|((index, _), writers)| (index, writers))) {
+            feeds.entry(index).or_default().extend(writers);
         }
-    }
-}
-
-fn refusal(source: &ValueSource, task: &Task, output: &FileRef) -> Problem {
-    let ValueSource { written, position, glob, .. } = source;
-    let label = task.label();
-    let output = &output.path;
-    let in_two_steps = "run the task that writes it as a sweep of its own first";
-    match glob {
-        Some(_) => position
-            .problem(format!(
-                "the glob `{written}` is expanded before any task runs, but it takes in `{output}`, an output of `{label}`"
-            ))
-            .suggest(format!("narrow the glob or put the output elsewhere; if it is meant, {in_two_steps}")),
-        None => position
-            .problem(format!("`{written}` is read before any task runs, but `{label}` writes it, as `{output}`"))
-            .suggest(in_two_steps),
+        feeds
     }
 }

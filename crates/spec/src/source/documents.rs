@@ -20,6 +20,8 @@ pub(crate) struct Document {
     pub(crate) is_foreign: bool,
     /// The number of the source's part that gave the document, if that part was added to a live sweep.
     pub(crate) addition: Option<usize>,
+    /// The start of the keys of its parts among the sweep's findings.
+    pub(crate) key: String,
 }
 
 /// Reads the parts' files and flags, and checks them against the schema. `None` if a file gave no tree, as the names
@@ -36,12 +38,18 @@ pub(super) fn read(parts: &[SourcePart], first_addition: Option<usize>, reader: 
                 return None;
             }
             match reader.problems.record(text).and_then(|text| read_file(folder, file, &text, addition, reader)) {
-                Some(document) => documents.push(document),
+                Some(document) => documents.push(Document { key: documents.len().to_string(), ..document }),
                 None => is_complete = false,
             }
         }
         let root = flags.document(reader.lookups.rules(), &mut reader.problems);
-        documents.push(Document { root, base: folder.as_path().into(), is_foreign: false, addition });
+        documents.push(Document {
+            root,
+            base: folder.as_path().into(),
+            is_foreign: false,
+            addition,
+            key: documents.len().to_string(),
+        });
     }
     for document in &documents {
         schema::check(&document.root, &mut reader.problems);
@@ -55,7 +63,7 @@ fn read_file(folder: &Path, file: &Path, text: &str, addition: Option<usize>, re
     let parsed = foreign::parse(text, &name, &mut reader.problems);
     let (root, is_foreign) = reader.problems.record(parsed)?;
     let base = if is_foreign { normalize(&path).into() } else { reader.lookups.folder_of(&path).into() };
-    Some(Document { root, base, is_foreign, addition })
+    Some(Document { root, base, is_foreign, addition, key: String::new() })
 }
 
 /// The children of every top-level `section`, each with its section and its document's folder.

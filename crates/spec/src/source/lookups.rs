@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gleaner_model::mirror::{self, is_stream};
-use gleaner_model::{Environment, normalize};
+use gleaner_model::{Environment, FileRef, normalize};
 use serde::{Deserialize, Serialize};
 
 use super::{ClientLookups, relocated};
@@ -149,6 +149,23 @@ impl RecordedLookups {
 
     pub(crate) fn note_variable(&mut self, name: &str) {
         self.named_variables.insert(name.into());
+    }
+
+    /// Whether a document that has been read names the variable.
+    pub(crate) fn is_named_variable(&self, name: &str) -> bool {
+        self.named_variables.contains(name)
+    }
+
+    /// Forgets what was seen of a source that has turned out to be late, and what was made of the tasks that it gave.
+    /// `named_files` are those from before it was read.
+    pub(super) fn forget_source(&mut self, file: &FileRef, named_files: &Option<NamedFiles>) {
+        self.texts.remove(&file.path);
+        let is_its_glob = |key: &String| {
+            let Some((base, pattern)) = key.split_once('\n') else { return false };
+            FileRef { path: pattern.into(), is_glob: file.is_glob }.under(base.as_ref()) == *file
+        };
+        self.matches.retain(|key, _| !is_its_glob(key));
+        self.named_files.clone_from(named_files);
     }
 
     /// Records what a client has looked up, for a source in the mirror with that root. What is recorded already stands.

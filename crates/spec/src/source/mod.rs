@@ -20,8 +20,9 @@ use serde::{Deserialize, Serialize};
 pub use survey::{ClientLookups, Survey};
 
 use crate::files::Placements;
+use crate::growth::{Finding, Findings};
 use crate::sweep::Description;
-use crate::tasks::TaskSet;
+use crate::tasks::{TaskSet, expansion};
 use crate::xml::reader::{Reader, SubmitContext};
 use crate::{Problems, Sweep, hosts, zone_named};
 
@@ -38,6 +39,9 @@ pub struct SweepSource {
     /// The first part that was added to a live sweep. From it on, a task that an earlier part has is left out.
     #[serde(default)]
     first_addition: Option<usize>,
+    /// What the run has found out about the parts that depend on results.
+    #[serde(default)]
+    findings: Findings,
 }
 
 /// What one command gave.
@@ -73,8 +77,45 @@ impl SweepSource {
     /// Merges the files and flags into one sweep, and checks every task. A file, glob or variable that the source has
     /// not recorded yet is looked up, and recorded.
     pub fn load(&mut self, environment: &Environment) -> Result<Sweep, Problems> {
-        let (description, problems) = self.describe(environment)?;
-        Sweep::check(description, &mut self.lookups, problems)
+        let (mut sweep, problems) = self.expand(environment)?;
+        if !problems.errors.is_empty() {
+            return Err(problems);
+        }
+        sweep.notes = problems;
+        Ok(sweep)
+    }
+
+    /// Fills in every task. If there are errors among the problems, the sweep can only say which files it names.
+    fn expand(&mut self, environment: &Environment) -> Result<(Sweep, Problems), Problems> {
+        let named_files = self.lookups.named_files_mut().cloned();
+        loop {
+            let (mut description, mut problems) = self.describe(environment)?;
+            let late = match expansion::expand(&mut description, &mut self.lookups, &self.findings, &mut problems) {
+                Ok(expanded) => return Ok((Sweep::of(description, expanded, &mut self.lookups), problems)),
+                Err(late) => late,
+            };
+            for source in late.into_iter().map(|index| &description.value_sources[index]) {
+                self.findings.mark_late(source.key().unwrap_or_default().into());
+                self.lookups.forget_source(source.file(), &named_files);
+            }
+        }
+    }
+
+    pub fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    /// Records the finding of the pending part with that key, for the next `load`.
+    pub fn record(&mut self, key: &str, finding: Finding) {
+        self.findings.insert(key.into(), finding);
+    }
+
+    /// Makes every part pending again.
+    pub fn forget_findings(&mut self) {
+        self.findings.clear();
+        if let Some(named_files) = self.lookups.named_files_mut() {
+            named_files.forget_grown();
+        }
     }
 
     /// The hosts that [`Self::load`] would give, without looking at each task.
@@ -95,7 +136,7 @@ impl SweepSource {
             environment: environment.clone(),
             zone: zone_named(self.lookups.variable("TZ", environment).as_deref()),
         };
-        let mut reader = Reader::new(&context, &mut self.lookups);
+        let mut reader = Reader::new(&context, &mut self.lookups, &self.findings);
         let Some(documents) = documents::read(&self.parts, self.first_addition, &mut reader) else {
             return Err(reader.problems);
         };
@@ -137,6 +178,7 @@ impl SweepSource {
     /// Forgets what can be looked up again, so that the next `load` sees files as they are now.
     pub fn forget_files(&mut self) {
         self.lookups.forget_files();
+        self.findings = Findings::default();
     }
 
     /// Marks the parts that follow as additions to a live sweep.

@@ -45,9 +45,7 @@ impl Survey {
     pub fn of(part: &SourcePart, earlier: &ClientLookups, environment: &Environment) -> Self {
         let mut source = SweepSource::of(part.clone());
         source.lookups.adopt(earlier, Path::new("/"));
-        let described = source.describe(environment).ok();
-        let sweep =
-            described.map(|(description, mut problems)| Sweep::expand(description, &mut source.lookups, &mut problems));
+        let sweep = source.expand(environment).ok().map(|(sweep, _)| sweep);
         let (lookups, mut paths) = source.lookups.into_surveyed();
         paths.extend(part.files.iter().map(|file| gleaner_model::normalize(&part.folder.join(file))));
         Self { sweep, lookups, paths }

@@ -1,16 +1,17 @@
 //! The tasks that one `<task>` stands for. They are kept as a form and its axes, never as a list.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use gleaner_model::{Grid, Parameter, Task, Values};
 
-use super::commands::CommandFile;
 use super::form::{self, TaskForm};
 use super::input_sizes::{InputSizes, SizeColumn};
 use super::usage;
 use crate::Problems;
+use crate::growth::lineage::Lineage;
+use crate::growth::shape::ANY_NAME;
 use crate::params::{self, Axis, Column, Param, gather};
 use crate::source::Document;
 use crate::xml::Element;
@@ -39,9 +40,115 @@ pub(crate) struct TaskArray {
     unused_columns: Vec<String>,
     /// The unused columns that give the cost. They say nothing more about it, and would give a hidden one away.
     cost_columns: Vec<String>,
+    lineage: Arc<Lineage>,
+    /// The element's index among its siblings.
+    step: usize,
+    numbers: Numbers,
+}
+
+/// How an array's tasks are numbered in the names that are made up for them. No number changes as the sweep grows.
+#[derive(Debug)]
+pub(super) enum Numbers {
+    /// They go on from the tasks before, less so many of those that depend on findings.
+    Running { grown_before: usize },
+    /// They count from 1, after this prefix.
+    Grown(String),
+}
+
+/// What follows the `#` in a name.
+pub(super) struct TaskNumber<'a>(&'a str, usize);
+
+impl fmt::Display for TaskNumber<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}{}", self.0, self.1)
+    }
+}
+
+/// What the elements round a `<task>` give to it.
+pub(super) struct ArraySite<'a> {
+    pub(super) document: &'a Document,
+    /// The `<env>` elements that apply, outermost first.
+    pub(super) envs: Vec<&'a Element>,
+    pub(super) axes: &'a [Arc<Axis>],
+    pub(super) params: &'a Arc<[Param]>,
+    pub(super) lineage: Arc<Lineage>,
+    pub(super) step: usize,
+    pub(super) numbers: Numbers,
+    pub(super) line_name: Option<String>,
+    /// The index that the first task gets.
+    pub(super) first: usize,
 }
 
 impl TaskArray {
+    /// Reads the `<task>` that `scope` begins with.
+    pub(super) fn read(scope: &Scope, site: ArraySite, reader: &mut Reader) -> Self {
+        let ArraySite { document, envs, lineage, step, numbers, line_name, first, .. } = site;
+        let may_gather = !site.axes.is_empty() && reader.lookups.rules().are_extended();
+        let gathered =
+            may_gather.then(|| gather::axes_for(&usage::texts(scope, &envs), site.axes, &mut reader.problems));
+        let (params, axes) = match gathered.flatten() {
+            Some(axes) => (params::of_axes(&axes), axes),
+            None => (site.params.clone(), site.axes.to_vec()),
+        };
+        let form = TaskForm::read(scope, &envs, params, &document.base, line_name, reader);
+        let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
+        if len > MOST_TASKS - first as u64 {
+            let sizes = Vec::from_iter(
+                axes.iter().filter_map(|axis| Some(format!("`{}` has {}", axis.columns().first()?.name(), axis.len()))),
+            );
+            let problem =
+                scope[0].position.problem(format!("this makes more than {MOST_TASKS} tasks: {}", sizes.join(", ")));
+            reader.problems.error(problem.suggest("use fewer values, or let each task do several"));
+            len = 0;
+        }
+        let unused_columns = unused_columns(&axes, scope, &envs);
+        let cost = find(scope, "cost").map_or("", |attribute| attribute.value.as_str());
+        Self {
+            first,
+            len: if lineage.has_no_tasks() { 0 } else { len as usize },
+            axes,
+            form,
+            is_foreign: document.is_foreign,
+            addition: document.addition,
+            points: None,
+            cost_columns: unused_columns.iter().filter(|name| mentions(cost, name)).cloned().collect(),
+            unused_columns,
+            lineage,
+            step,
+            numbers,
+        }
+    }
+
+    pub(crate) fn lineage(&self) -> &Lineage {
+        &self.lineage
+    }
+
+    pub(super) fn number(&self, index: usize) -> TaskNumber<'_> {
+        match &self.numbers {
+            Numbers::Running { grown_before } => TaskNumber("", index - grown_before + 1),
+            Numbers::Grown(prefix) => TaskNumber(prefix, self.point(index) as usize + 1),
+        }
+    }
+
+    /// What names the array in every version of a growing sweep, as its index does not.
+    pub(crate) fn key(&self) -> String {
+        format!("{}/{}", self.lineage.key, self.step)
+    }
+
+    /// The key among the sweep's findings of that `attribute` of the task at this index.
+    pub(crate) fn key_of(&self, index: usize, attribute: &str) -> String {
+        format!("{}/{attribute} {}", self.key(), self.point(index))
+    }
+
+    /// What all of the array's tasks are like, with a mark wherever they differ or are not known.
+    pub(crate) fn stand_in(&self) -> Task {
+        self.form.fill(ANY_NAME, &self.stand_in_values(), &mut Problems::default())
+    }
+
+    pub(crate) fn stand_in_values(&self) -> Vec<String> {
+        self.axes.iter().flat_map(|axis| axis.columns()).map(|column| column.stand_in()).collect()
+    }
+
     pub(crate) fn indexes(&self) -> Range<usize> {
         self.first..self.first + self.len
     }
@@ -79,7 +186,7 @@ impl TaskArray {
 
     /// The task at this index. Its problems are dropped, as expansion fills in every task once and reports them.
     pub(crate) fn task(&self, index: usize) -> Task {
-        self.form.fill(index, &self.values(index), &mut Problems::default())
+        self.form.fill(self.number(index), &self.values(index), &mut Problems::default())
     }
 
     /// The point of the task at this index.
@@ -128,7 +235,7 @@ impl TaskArray {
                 relevant.push((stride as usize, axis.len() as usize));
             }
         }
-        let is_each_unique = self.form.may_have_dependencies() || self.points.is_some();
+        let is_each_unique = self.form.may_have_dependencies() || self.points.is_some() || self.lineage.is_grown;
         move |index| {
             if is_each_unique {
                 return index;
@@ -206,110 +313,6 @@ impl TaskArray {
             column.push(files_at(value * stride));
         }
         column.into_parameter(stride as u32)
-    }
-}
-
-pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<TaskArray> {
-    let mut arrays = ArrayReader { arrays: Vec::new(), command_files: BTreeMap::new() };
-    for document in documents {
-        for tasks in document.root.children_named("tasks") {
-            arrays.read_group(
-                &[tasks],
-                Group { document, envs: Vec::new(), axes: Vec::new(), params: Arc::default() },
-                reader,
-            );
-        }
-    }
-    arrays.arrays
-}
-
-/// What a `<tasks>` or `<sweep>` and those round it give to the tasks inside.
-#[derive(Clone)]
-struct Group<'a> {
-    document: &'a Document,
-    /// The `<env>` elements, outermost first.
-    envs: Vec<&'a Element>,
-    axes: Vec<Arc<Axis>>,
-    params: Arc<[Param]>,
-}
-
-struct ArrayReader {
-    arrays: Vec<TaskArray>,
-    /// How many files of commands have had each name.
-    command_files: BTreeMap<String, usize>,
-}
-
-impl ArrayReader {
-    /// Reads the `<tasks>` or `<sweep>` that `scope` begins with. `group` is that of the one round it.
-    fn read_group<'a>(&mut self, scope: &Scope<'a>, mut group: Group<'a>, reader: &mut Reader) {
-        let element = scope[0];
-        if element.name == "sweep" {
-            group.axes = params::read_axes(element, group.axes, &group.document.base, reader);
-            group.params = params::of_axes(&group.axes);
-            params::check_names(&group.params, &mut reader.problems);
-            if !element.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
-                let problem = element.position.problem("<sweep> has no <task>");
-                reader.problems.error(problem.suggest("put the <task> inside it"));
-            }
-        }
-        // A group may list very many tasks, so its children are searched once, and not once for each task.
-        group.envs.extend(element.children_named("env"));
-        for child in &element.children {
-            let inner = [&[child], scope].concat();
-            match child.name.as_str() {
-                "sweep" => self.read_group(&inner, group.clone(), reader),
-                "task" if child.attribute("commands").is_some() => self.read_commands(&inner, &group, reader),
-                "task" => self.read_task(&inner, &group, None, reader),
-                _ => {}
-            }
-        }
-    }
-
-    fn read_commands(&mut self, scope: &Scope, group: &Group, reader: &mut Reader) {
-        let Some(file) = CommandFile::read(scope, &group.document.base, reader) else { return };
-        let count = *self.command_files.entry(file.name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        let name = if count == 1 { file.name.clone() } else { format!("{}~{count}", file.name) };
-        for line in file.lines() {
-            let line_name = format!("{name}:{}", line.position.line);
-            self.read_task(&[&[&line], &scope[1..]].concat(), group, Some(line_name), reader);
-        }
-    }
-
-    fn read_task(&mut self, scope: &Scope, group: &Group, line_name: Option<String>, reader: &mut Reader) {
-        let task = scope[0];
-        let envs = Vec::from_iter(group.envs.iter().copied().chain(task.children_named("env")));
-        let may_gather = !group.axes.is_empty() && reader.lookups.rules().are_extended();
-        let gathered =
-            may_gather.then(|| gather::axes_for(&usage::texts(scope, &envs), &group.axes, &mut reader.problems));
-        let (params, axes) = match gathered.flatten() {
-            Some(axes) => (params::of_axes(&axes), axes),
-            None => (group.params.clone(), group.axes.clone()),
-        };
-        let form = TaskForm::read(scope, &envs, params, &group.document.base, line_name, reader);
-        let first = self.arrays.last().map_or(0, |last| last.indexes().end);
-        let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
-        if len > MOST_TASKS - first as u64 {
-            let sizes = Vec::from_iter(
-                axes.iter().filter_map(|axis| Some(format!("`{}` has {}", axis.columns().first()?.name(), axis.len()))),
-            );
-            let problem =
-                task.position.problem(format!("this makes more than {MOST_TASKS} tasks: {}", sizes.join(", ")));
-            reader.problems.error(problem.suggest("use fewer values, or let each task do several"));
-            len = 0;
-        }
-        let unused_columns = unused_columns(&axes, scope, &envs);
-        let cost = find(scope, "cost").map_or("", |attribute| attribute.value.as_str());
-        self.arrays.push(TaskArray {
-            first,
-            len: len as usize,
-            axes,
-            form,
-            is_foreign: group.document.is_foreign,
-            addition: group.document.addition,
-            points: None,
-            cost_columns: unused_columns.iter().filter(|name| mentions(cost, name)).cloned().collect(),
-            unused_columns,
-        });
     }
 }
 

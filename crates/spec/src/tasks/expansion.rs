@@ -6,10 +6,12 @@ use std::sync::Arc;
 use gleaner_model::{Certainty, FileRef, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Timeout, Workload};
 
 use super::array::TaskArray;
+use super::generated;
 use super::input_sizes::InputSizes;
 use super::listed::ListedTasks;
 use crate::dependencies::{DependencyBuilder, FileFlow};
 use crate::files::names::ExistingNames;
+use crate::growth::{self, Findings, Growth, late_sources};
 use crate::hosts::HostIds;
 use crate::matching::acceptance::{Acceptance, TaskFacts};
 use crate::matching::requirements::RequirementsBuilder;
@@ -17,12 +19,21 @@ use crate::source::RecordedLookups;
 use crate::sweep::Description;
 use crate::{Position, Problems};
 
-/// Fills in and checks each task, and then connects the tasks to each other.
+/// What is known of a sweep once all of its tasks have been filled in.
+pub(crate) struct Expanded {
+    pub(crate) workload: Workload,
+    pub(crate) flow: FileFlow,
+    pub(crate) growth: Growth,
+}
+
+/// Fills in and checks each task, and then connects the tasks to each other. If value sources turn out to be late, it
+/// gives their indexes instead, and the sweep has to be read again.
 pub(crate) fn expand(
     sweep: &mut Description,
     lookups: &mut RecordedLookups,
+    findings: &Findings,
     problems: &mut Problems,
-) -> (Workload, FileFlow) {
+) -> Result<Expanded, Vec<usize>> {
     let mut expander = Expander::new(sweep, lookups, problems);
     for array in sweep.tasks.arrays() {
         expander.add_array(array);
@@ -35,13 +46,27 @@ pub(crate) fn expand(
     lookups.set_existing_names(names.to_vec());
     sweep.tasks.set_existing_names(names);
 
-    if let Some(named) = lookups.named_files_mut() {
-        let is_placed = |file: &FileRef| sweep.placements.at(&file.path).is_some();
-        named.survey(&sweep.tasks, |file| dependencies.has_writer(file) || is_placed(file));
-    }
+    let sweep = &*sweep;
+    let feeds = late_sources::feeds(sweep, &dependencies);
+    let named = lookups.named_files_mut().map(|named| {
+        let is_left_out = |array: &TaskArray, file: &FileRef| {
+            let expander = array.lineage().expander.map(|expander| sweep.tasks.task(expander));
+            sweep.placements.at(&file.path).is_some()
+                || expander.is_some_and(|expander| !generated::may_read(&expander, file))
+                || dependencies.has_writer(file) && !dependencies.comes_with_values(file, array, sweep, &feeds)
+        };
+        named.survey(&sweep.tasks, is_left_out);
+        named.by_index(&sweep.tasks)
+    });
 
-    let flow = dependencies.connect(sweep, &mut workload, problems);
-    (workload, flow)
+    let (flow, wants) = dependencies.connect(sweep, &named.unwrap_or_default(), &feeds, &mut workload, problems);
+    let late = late_sources::newly_late(sweep, &feeds, &workload.graph, lookups.rules(), problems);
+    if !late.is_empty() {
+        return Err(late);
+    }
+    let growth =
+        wants.map(|wants| growth::work_out(sweep, &workload, (&dependencies, &feeds, wants), findings, problems));
+    Ok(Expanded { workload, flow, growth: growth.unwrap_or_default() })
 }
 
 /// Tasks that agree in all of this share what is learned about their cost.
@@ -108,11 +133,15 @@ impl<'a> Expander<'a> {
     fn add_task(&mut self, array: &'a TaskArray, index: usize, grid: Option<Arc<Grid>>) {
         let form = array.form();
         let values = array.values(index);
-        let mut task = form.fill(index, &values, self.problems);
+        let mut task = form.fill(array.number(index), &values, self.problems);
         if self.looks_for_names {
             self.names.look_for(&task);
         }
         self.names.apply_to(&mut task);
+
+        if let Some(expander) = array.lineage().expander {
+            generated::check_reach(&task, &self.sweep.tasks.task(expander), form.position(), self.problems);
+        }
 
         let (cost, mut needs) = form.demand(&task, &values, &self.host_ids, self.problems);
         self.keep_near_copies(&task, form.position(), &mut needs);

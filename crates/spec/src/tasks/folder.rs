@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::TaskFolder;
+use gleaner_model::{FileRef, TaskFolder};
 
 use crate::quantity;
 use crate::xml::reader::{Reader, Scope, find};
@@ -29,6 +29,7 @@ pub(super) fn read(scope: &Scope, base: &Arc<Path>, reader: &mut Reader) -> (Tas
         Some(attribute) if attribute.name == "project" => {
             let written = reader.optional(scope, "project", quantity::name).unwrap_or_else(|| ".".into());
             let folder = reader.path(base, &written);
+            reader.check_reach(&FileRef::literal(folder.to_string_lossy()), &written, &attribute.position);
             let inside = folder.join("");
             if !reader.lookups.exists(&inside) {
                 let problem = attribute.position.problem(format!("the project `{written}` is no folder"));

@@ -4,6 +4,7 @@
 //! pass it on in [`TaskForm::fill`] if whoever runs the task needs it, or in [`TaskForm::demand`] if a scheduler does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::path::Path;
 use std::slice;
 use std::sync::Arc;
@@ -14,14 +15,16 @@ use super::checkpoint::CheckpointForm;
 use super::fields::{CommandForm, Fields, Setting};
 use super::folder;
 use super::program::command_of;
+use super::repeat::{ROUND, names_a_round};
 use super::shell::{FilledScript, Script};
 use super::usage::warn_of_command;
 use crate::hosts::HostIds;
+use crate::matching::expression::{ExpressionForm, ExpressionRole};
 use crate::matching::requirements::RequirementsForm;
 use crate::params::{LIST_SEPARATOR, Param};
 use crate::xml::Element;
 use crate::xml::placeholder::{advice_on_braces, mentions};
-use crate::xml::reader::{Reader, Scope};
+use crate::xml::reader::{Reader, Scope, find};
 use crate::xml::template::{Template, fill_files, fill_words};
 use crate::{Position, Problems, quantity};
 
@@ -50,6 +53,7 @@ const ATTRIBUTES: &[(&str, Effect)] = &[
     ("stdin", Effect::Result),
     ("stdout", Effect::Result),
     ("stderr", Effect::Result),
+    ("expands", Effect::Result),
     ("wd", Effect::Result),
     ("project", Effect::Result),
     ("in-place", Effect::Result),
@@ -57,6 +61,7 @@ const ATTRIBUTES: &[(&str, Effect)] = &[
     ("cost", Effect::Scheduling),
     ("host", Effect::Scheduling),
     ("after", Effect::Scheduling),
+    ("if", Effect::Scheduling),
     ("groups", Effect::Scheduling),
     ("priority", Effect::Scheduling),
     ("cpus", Effect::Result),
@@ -97,6 +102,8 @@ pub(crate) struct TaskForm {
     line_name: Option<String>,
 
     id: Option<Template>,
+    /// For a task in a repeat whose `id` is the same in each round, the index of `{round}`, which is added to that.
+    round_for_id: Option<usize>,
     command: CommandForm,
     env: Vec<(String, Template)>,
     inputs: Vec<Template>,
@@ -104,6 +111,7 @@ pub(crate) struct TaskForm {
     stdin: Option<Template>,
     stdout: Option<Template>,
     stderr: Option<Template>,
+    expands: Option<Template>,
     wd: Option<Template>,
     folder: TaskFolder,
     environment: Option<Template>,
@@ -112,6 +120,7 @@ pub(crate) struct TaskForm {
     checkpoint: Option<CheckpointForm>,
     hosts: Vec<Template>,
     after: Vec<Template>,
+    condition: Option<Box<ExpressionForm>>,
     cost: Setting<(Work, Certainty)>,
     host_costs: Vec<(Template, Setting<Seconds>)>,
     cpus: Setting<u32>,
@@ -134,7 +143,8 @@ impl TaskForm {
     ) -> Self {
         // An `id` with no parameter in it cannot be all of a sweep's tasks', so it is the sweep's own, and a group.
         let (named_sweeps, others): (Vec<_>, Vec<_>) = scope.iter().copied().partition(|element| {
-            element.name == "sweep" && element.attribute("id").is_some_and(|id| !id.value.contains('{'))
+            ["sweep", "repeat"].contains(&element.name.as_str())
+                && element.attribute("id").is_some_and(|id| !id.value.contains('{'))
         });
         let mut id_in = |scope: &Scope| Fields::new(scope, &params, reader).text("id");
         let id = id_in(&others);
@@ -142,8 +152,13 @@ impl TaskForm {
 
         warn_of_command(scope, &params, &mut reader.problems);
         let (folder, base) = folder::read(scope, base, reader);
+        let condition =
+            find(scope, "if").and_then(|it| ExpressionForm::read(it, ExpressionRole::Condition, &params, reader));
+        let round = scope.iter().any(|it| it.name == "repeat").then(|| params.iter().position(|it| it.name() == ROUND));
+        let round_for_id = round.flatten().filter(|_| id.as_ref().is_some_and(|id| !names_a_round(id)));
+        let id_in_all_rounds = id.clone().filter(|_| round_for_id.is_some());
         let mut fields = Fields::new(scope, &params, reader);
-        Self {
+        let form = Self {
             position: scope[0].position.clone(),
             base,
             params: params.clone(),
@@ -151,6 +166,7 @@ impl TaskForm {
             program: command_of(scope, !params.is_empty()),
             line_name,
             id,
+            round_for_id,
             command: fields.command(),
             env: fields.env(envs),
             inputs: fields.list("input"),
@@ -158,14 +174,16 @@ impl TaskForm {
             stdin: fields.text("stdin"),
             stdout: fields.text("stdout"),
             stderr: fields.text("stderr"),
+            expands: fields.text("expands"),
             wd: fields.text("wd"),
             folder,
             environment: fields.text("environment"),
             timeout: fields.setting("timeout", quantity::timeout),
-            groups: [fields.list("groups"), sweep_ids].concat(),
+            groups: [fields.list("groups"), sweep_ids, Vec::from_iter(id_in_all_rounds)].concat(),
             checkpoint: CheckpointForm::read(&mut fields),
             hosts: fields.list("host"),
             after: fields.list("after"),
+            condition: condition.map(Box::new),
             cost: fields.setting("cost", quantity::cost),
             host_costs: fields.host_costs(),
             cpus: fields.setting("cpus", quantity::cpus),
@@ -174,11 +192,24 @@ impl TaskForm {
             priority: fields.setting("priority", quantity::integer),
             retries: fields.setting("retries", quantity::count),
             replicate: fields.setting("replicate", quantity::yes_or_no),
+        };
+        if round.is_some() {
+            form.check_outputs_name_a_round(&mut reader.problems);
+        }
+        form
+    }
+
+    /// Two rounds would otherwise write one file, which would show only once the first had run.
+    fn check_outputs_name_a_round(&self, problems: &mut Problems) {
+        let streams = [&self.stdout, &self.stderr, &self.expands].into_iter().flatten();
+        for output in self.outputs.iter().chain(streams).filter(|output| !names_a_round(output)) {
+            let problem = output.position.problem("each round would write this output anew");
+            problems.error(problem.suggest("put {round} in its name, and read the round before's with {previous}"));
         }
     }
 
-    /// The task at `index` in the sweep, with these values for its parameters.
-    pub(super) fn fill(&self, index: usize, values: &[String], problems: &mut Problems) -> Task {
+    /// The task with these values for its parameters. Without an `id`, it is called by its program and that `number`.
+    pub(super) fn fill(&self, number: impl Display, values: &[String], problems: &mut Problems) -> Task {
         let (argv, mut env) = self.command(values, problems);
         env.extend(self.env.iter().filter_map(|(name, value)| Some((name.clone(), value.given(values)?.fill(values)))));
         let text = |template: &Option<Template>| Some(template.as_ref()?.given(values)?.fill(values));
@@ -187,6 +218,7 @@ impl TaskForm {
         let stdin = one_file(&self.stdin);
         let stdout = one_file(&self.stdout);
         let stderr = one_file(&self.stderr);
+        let expands = one_file(&self.expands);
         let program = match &self.command {
             CommandForm::Program(words) if is_relative_path(&argv[0]) => problems.record(words[0].relative(&argv[0])),
             _ => None,
@@ -198,10 +230,13 @@ impl TaskForm {
         };
         let made_up_name = || match &self.line_name {
             Some(line) if self.params.is_empty() => line.clone(),
-            Some(line) => format!("{line}#{}", index + 1),
-            None => format!("{}#{}", argv[0].rsplit('/').next().unwrap_or_default(), index + 1),
+            Some(line) => format!("{line}#{number}"),
+            None => format!("{}#{number}", argv[0].rsplit('/').next().unwrap_or_default()),
         };
-        let id = text(&self.id);
+        let id = text(&self.id).map(|id| match self.round_for_id {
+            Some(round) => format!("{id}-{}", values[round]),
+            None => id,
+        });
         let own_values = self.params.iter().zip(values).filter(|(param, _)| !param.is_gathered());
         Task {
             is_named: id.is_some(),
@@ -209,8 +244,8 @@ impl TaskForm {
             base: self.base.clone(),
             params: own_values.map(|(param, value)| (param.name().to_owned(), value.clone())).collect(),
             env,
-            inputs: files(&self.inputs, [&stdin, &program], values, problems),
-            outputs: files(&self.outputs, [&stdout, &stderr], values, problems),
+            inputs: files(&self.inputs, &[&stdin, &program], values, problems),
+            outputs: files(&self.outputs, &[&stdout, &stderr, &expands], values, problems),
             wd: match self.folder {
                 TaskFolder::Own => text(&self.wd),
                 TaskFolder::Project => None,
@@ -401,6 +436,34 @@ impl TaskForm {
         &self.after
     }
 
+    pub(crate) fn condition(&self) -> Option<&ExpressionForm> {
+        self.condition.as_deref()
+    }
+
+    pub(crate) fn expands(&self) -> Option<&Template> {
+        self.expands.as_ref()
+    }
+
+    /// The output whose tasks join the sweep, for the task with these values.
+    pub(super) fn expanded_file(&self, values: &[String]) -> Option<String> {
+        self.expands.as_ref()?.given(values)?.file(values).ok()
+    }
+
+    /// The names that stand for all of the form's tasks in a condition: its groups, and its id without the parameters.
+    pub(crate) fn common_names(&self) -> BTreeSet<String> {
+        self.id.iter().chain(&self.groups).map(Template::stem).filter(|name| !name.is_empty()).collect()
+    }
+
+    pub(crate) fn has_param(&self, name: &str) -> bool {
+        self.params.iter().any(|param| param.name() == name && !param.is_gathered())
+    }
+
+    /// The words of `input`, each with the files that it names for these values.
+    pub(crate) fn inputs_as_written(&self, values: &[String]) -> Vec<(&Template, FileRef)> {
+        let files = |word| fill_files(slice::from_ref(word), values, &mut Problems::default());
+        self.inputs.iter().flat_map(|word| files(word).into_iter().map(move |file| (word, file))).collect()
+    }
+
     pub(super) fn requirements(&self) -> Option<&RequirementsForm> {
         self.requirements.as_deref()
     }
@@ -427,12 +490,16 @@ impl TaskForm {
     }
 
     pub(crate) fn has_outputs(&self) -> bool {
-        !self.outputs.is_empty() || self.stdout.is_some() || self.stderr.is_some()
+        !self.outputs.is_empty() || self.stdout.is_some() || self.stderr.is_some() || self.expands.is_some()
     }
 
     /// Whether the form's tasks can wait for others, or be waited for.
     pub(super) fn may_have_dependencies(&self) -> bool {
-        self.names_files() || self.id.is_some() || !self.after.is_empty() || !self.groups.is_empty()
+        self.names_files()
+            || self.id.is_some()
+            || !self.after.is_empty()
+            || !self.groups.is_empty()
+            || self.condition.is_some()
     }
 
     /// False only if the parameter's value is just passed on, and so can be neither wrong nor of use to a scheduler.
@@ -456,12 +523,12 @@ impl TaskForm {
 /// The files that the templates name and those that other attributes imply, sorted and without repeats.
 fn files(
     templates: &[Template],
-    implied: [&Option<String>; 2],
+    implied: &[&Option<String>],
     values: &[String],
     problems: &mut Problems,
 ) -> Vec<FileRef> {
     let mut files = fill_files(templates, values, problems);
-    files.extend(implied.into_iter().flatten().map(FileRef::literal));
+    files.extend(implied.iter().copied().flatten().map(FileRef::literal));
     files.sort();
     files.dedup();
     files

@@ -4,7 +4,8 @@
 //! a form with the values of those parameters, and the [`TaskSet`] is all of a sweep's arrays. `expansion` fills in
 //! every task once to check it. After that, a task is made again whenever it is asked for. Costs are learned from a
 //! task's parameters or, if it is `listed` on its own, its arguments, and from its `input_sizes`. A file of `commands`
-//! gives a form for each line.
+//! gives a form for each line. `walk` goes through the elements, with each round of a `repeat`, and through the XML that
+//! tasks have `generated`.
 
 pub(crate) mod array;
 mod checkpoint;
@@ -13,20 +14,26 @@ pub(crate) mod expansion;
 pub(crate) mod fields;
 mod folder;
 pub(crate) mod form;
+pub(crate) mod generated;
 mod input_sizes;
 mod listed;
 mod program;
+pub(crate) mod repeat;
 mod shell;
 mod usage;
+mod walk;
 
 use std::collections::BTreeSet;
 
 use array::TaskArray;
 use form::TaskForm;
+use generated::Expansion;
 use gleaner_model::{Task, TaskId};
 pub use program::Program;
 pub(crate) use program::SCRIPT_EXTENSIONS;
+use repeat::Repeat;
 pub use shell::command_line_of;
+use walk::TaskWalk;
 
 use crate::files::names::ExistingNames;
 use crate::quantity;
@@ -37,25 +44,31 @@ use crate::xml::reader::Reader;
 #[derive(Debug)]
 pub(crate) struct TaskSet {
     arrays: Vec<TaskArray>,
+    repeats: Vec<Repeat>,
+    pending_expansions: Vec<Expansion>,
     existing_names: ExistingNames,
     max_fails: Option<u32>,
 }
 
 impl TaskSet {
     pub(crate) fn read(documents: &[Document], reader: &mut Reader) -> Self {
-        let arrays = array::read(documents, reader);
+        let mut walk = TaskWalk::default();
+        for document in documents {
+            walk.read_document(document, None, reader);
+        }
+        Self::leave_out_known(&mut walk.arrays);
+        walk.read_expansions(reader);
+        let TaskWalk { arrays, repeats, pending_expansions, .. } = walk;
         let mut max_fails = None;
         for section in documents.iter().flat_map(|document| document.root.children_named("tasks")) {
             max_fails = reader.optional(&[section], "max-fails", quantity::max_fails).or(max_fails);
         }
-        let mut tasks = Self { arrays, existing_names: ExistingNames::default(), max_fails };
-        tasks.leave_out_repeats();
-        tasks
+        Self { arrays, repeats, pending_expansions, existing_names: ExistingNames::default(), max_fails }
     }
 
     /// Leaves out those of the tasks added to a live sweep that it has already, so that each runs once.
-    fn leave_out_repeats(&mut self) {
-        let added = self.arrays.iter().filter(|array| array.addition().is_some());
+    fn leave_out_known(arrays: &mut [TaskArray]) {
+        let added = arrays.iter().filter(|array| array.addition().is_some());
         let families = BTreeSet::from_iter(added.map(|array| array.form().family()));
         if families.is_empty() {
             return;
@@ -63,7 +76,7 @@ impl TaskSet {
         // A command that one submission gives twice is meant to run twice, so only earlier submissions count.
         let mut earlier = BTreeSet::new();
         let mut first = 0;
-        for submission in self.arrays.chunk_by_mut(|one, next| one.addition() == next.addition()) {
+        for submission in arrays.chunk_by_mut(|one, next| one.addition() == next.addition()) {
             let mut own = Vec::new();
             for array in submission {
                 if families.contains(&array.form().family()) {
@@ -110,6 +123,25 @@ impl TaskSet {
 
     pub(crate) fn arrays(&self) -> &[TaskArray] {
         &self.arrays
+    }
+
+    pub(crate) fn repeats(&self) -> &[Repeat] {
+        &self.repeats
+    }
+
+    /// The tasks of all known rounds of the repeat at that index.
+    pub(crate) fn tasks_of_repeat(&self, repeat: usize) -> impl Iterator<Item = TaskId> {
+        self.arrays[self.repeats[repeat].arrays.clone()].iter().flat_map(TaskArray::indexes).map(TaskId::new)
+    }
+
+    pub(crate) fn pending_expansions(&self) -> &[Expansion] {
+        &self.pending_expansions
+    }
+
+    /// Whether some tasks depend on results to exist, or to run.
+    pub(crate) fn may_grow(&self) -> bool {
+        let has_part = |form: &TaskForm| form.condition().is_some() || form.expands().is_some();
+        self.arrays.iter().any(|array| array.lineage().is_grown || has_part(array.form()))
     }
 
     pub(crate) fn forms(&self) -> impl Iterator<Item = &TaskForm> {

@@ -37,7 +37,8 @@ pub(super) fn texts<'a>(scope: &Scope<'a>, envs: &[&'a Element]) -> TaskTexts<'a
     let is_line = scope[0].name == LINE;
     let text = |name: &str| Some(find(scope, name).filter(|_| !(is_line && name == "shell"))?.value.as_str());
     let children = scope[0].children.iter().chain(envs.iter().copied()).flat_map(|child| &child.attributes);
-    let has_output = ["output", "stdout", "stderr"].into_iter().filter_map(text).any(|it| !it.trim().is_empty());
+    let has_output =
+        ["output", "stdout", "stderr", "expands"].into_iter().filter_map(text).any(|it| !it.trim().is_empty());
     let has_id = text("id").is_some_and(|id| id.contains('{'));
     TaskTexts {
         all: attribute_names().filter_map(text).chain(children.map(|attribute| attribute.value.as_str())).collect(),

@@ -106,7 +106,7 @@ fn over_glob(glob: &str, own_output: &str, other_output: &str) -> String {
 }
 
 #[test]
-fn a_parameter_cannot_take_its_values_from_an_output() {
+fn a_parameter_over_another_tasks_output_is_late_and_one_over_its_own_tasks_is_refused() {
     for (tasks, files) in [
         (over_glob("c/*", "", "c/"), &["c/aa"][..]),
         (over_glob("c/*", "", "c/"), &[]),
@@ -116,13 +116,21 @@ fn a_parameter_cannot_take_its_values_from_an_output() {
         (over_glob("*/in.csv", "", "made"), &[]),
         (over_glob("runs/*", "", "runs/new/log"), &["runs/a/in"]),
         (over_glob("runs/*", "", "runs/made/log"), &["runs/made/log"]),
-        (over_glob("*.txt", "{f}.out.txt", ""), &["a.txt"]),
-        (over_glob("data/*", "{f}.*", ""), &["data/a"]),
         ("<sweep><param name='f' lines='l'/><task/></sweep><task stdout='l'/>".into(), &["l"]),
         ("<sweep><table file='d/t'/><task/></sweep><task output='d/'/>".into(), &[]),
     ] {
-        let refusal = refusal(&tasks, files).unwrap_or_default();
-        assert!(refusal.contains("before any task runs"), "{tasks}: {refusal}");
+        let files = Vec::from_iter(files.iter().map(|&name| (name, "f\na")));
+        let sweep = load(&format!("<tasks executable='e'>{tasks}</tasks>"), &files, &CommandLine::default()).unwrap();
+        assert_eq!((sweep.workload.len(), sweep.pending_parts().len()), (1, 1), "{tasks}");
+    }
+    let gather = "<task input='o/*' output='all.txt'/>";
+    for (tasks, file) in [
+        (over_glob("*.txt", "{f}.out.txt", ""), "a.txt"),
+        (over_glob("data/*", "{f}.*", ""), "data/a"),
+        (over_glob("*.txt", "o/{f}", "") + gather, "a.txt"),
+    ] {
+        let refusal = refusal(&tasks, &[file]).unwrap_or_default();
+        assert!(refusal.contains("the glob's own tasks"), "{tasks}: {refusal}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests that read whole sweeps.
 
 mod fuzz;
+mod growth;
 mod input;
 mod one_liners;
 

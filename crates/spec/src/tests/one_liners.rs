@@ -150,7 +150,7 @@ fn a_pattern_gives_a_row_for_each_file() {
     let by_sample = "<match pattern='r/{s}_{lane}_R1.fq'/><task arguments='{s} {lane:all}'/>";
     assert_eq!(arguments(of_xml(by_sample, &files)), ["a|L1|L2", "b|L1"]);
     let feeds_itself = of_xml("<match pattern='r/{s}.fq'/><task output='r/{s}.cut.fq'/>", &files).unwrap();
-    assert!(feeds_itself.notes.obstacles.iter().any(|problem| problem.message.contains("before any task runs")));
+    assert!(feeds_itself.notes.obstacles.iter().any(|problem| problem.message.contains("the glob's own tasks")));
 }
 
 fn sample(params: &[&str], count: u32) -> Result<Sweep, Problems> {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use gleaner_model::Task;
 
+use crate::growth::shape::ANY_VALUE;
 use crate::params::{LIST_SEPARATOR, Param};
 use crate::problem::nearest;
 use crate::source::Rules;
@@ -44,6 +45,7 @@ impl PathPart {
     fn of(self, value: &str) -> &str {
         let path = Path::new(value);
         let part = match self {
+            _ if value == ANY_VALUE => None,
             Self::Name => path.file_name(),
             Self::Stem => path.file_stem(),
             // An empty folder would make `{f:dir}/x` an absolute path.
@@ -119,7 +121,7 @@ impl Placeholder {
 
     /// Whether the word that holds the placeholder is left out for these values.
     pub(crate) fn drops_word(&self, values: &[String]) -> bool {
-        self.is_optional() && values[self.index].is_empty()
+        self.is_optional() && self.param.counts_as_empty(&values[self.index])
     }
 
     /// The name of the variable that carries the value into shell text, unless the parameter's own does. `count` tells

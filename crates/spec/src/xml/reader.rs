@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{Environment, mirror};
+use gleaner_model::{Environment, FileRef, Task, mirror};
 use jiff::tz::TimeZone;
 
 use super::template::Template;
 use super::{Attribute, Element};
+use crate::growth::part::TextFile;
+use crate::growth::{Finding, Findings};
+use crate::params::late::LateValues;
 use crate::params::value_source::ValueSource;
 use crate::source::RecordedLookups;
+use crate::tasks::generated;
 use crate::text::{self, Charset};
 use crate::{Position, Problem, Problems};
 
@@ -37,6 +41,11 @@ pub(crate) fn find<'a>(scope: &Scope<'a>, name: &str) -> Option<&'a Attribute> {
 pub(crate) struct Reader<'a> {
     pub(crate) context: &'a SubmitContext,
     pub(crate) lookups: &'a mut RecordedLookups,
+    pub(crate) findings: &'a Findings,
+    /// The values of the parameter that is being read, if its source is late.
+    pub(crate) late_values: Option<LateValues>,
+    /// The task that has written the document that is being read, if one has.
+    pub(crate) expander: Option<Task>,
     pub(crate) problems: Problems,
     /// Where parameters took their values from.
     pub(crate) value_sources: Vec<ValueSource>,
@@ -45,8 +54,17 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(context: &'a SubmitContext, lookups: &'a mut RecordedLookups) -> Self {
-        Self { context, lookups, problems: Problems::default(), value_sources: Vec::new(), ids: BTreeMap::new() }
+    pub(crate) fn new(context: &'a SubmitContext, lookups: &'a mut RecordedLookups, findings: &'a Findings) -> Self {
+        Self {
+            context,
+            lookups,
+            findings,
+            late_values: None,
+            expander: None,
+            problems: Problems::default(),
+            value_sources: Vec::new(),
+            ids: BTreeMap::new(),
+        }
     }
 
     /// An attribute's value, with its variables filled in. `None` if it is absent, or wrong, which is then recorded.
@@ -110,17 +128,45 @@ impl<'a> Reader<'a> {
         let path = if is_standard_input { "/dev/stdin".into() } else { self.path(base, &written) };
         let shown = path.strip_prefix(&self.context.folder).unwrap_or(&path).display().to_string();
         let position = &element.attribute(name)?.position;
-        if matches!(element.name.as_str(), "param" | "table" | "task") {
-            self.value_sources.push(ValueSource::of_file(position, &written, &path));
-        }
+        self.check_reach(&FileRef::literal(path.to_string_lossy()), &written, position)?;
         let charset = match element.attribute("encoding") {
             Some(_) => self.optional(&[element], "encoding", text::charset)?,
             None if element.name == "sadf" => Charset::Declared,
             None => Charset::Unnamed,
         };
-        let text =
-            self.problems.record(self.lookups.text(&path, &shown, charset).map_err(|problem| problem.at(position)))?;
-        Some((text, shown))
+        if matches!(element.name.as_str(), "param" | "table" | "task") {
+            let file = TextFile { name: shown.clone(), path: path.clone(), charset };
+            self.value_sources.push(ValueSource::of_file(position, &written, file));
+        }
+        let text = match &self.late_values {
+            Some(LateValues::Found(Finding::Text(text))) => Ok(text.clone()),
+            Some(_) => Ok(String::new()),
+            None => self.lookups.text(&path, &shown, charset).map_err(|problem| problem.at(position)),
+        };
+        Some((self.problems.record(text)?, shown))
+    }
+
+    /// What a parameter's glob matches from `base`. `key` is what the answer is recorded under.
+    pub(crate) fn glob_matches(
+        &mut self,
+        glob: &FileRef,
+        key: &str,
+        base: &Path,
+        source: &Attribute,
+    ) -> Option<Vec<String>> {
+        self.check_reach(&glob.under(base), key, &source.position)?;
+        let found = match &self.late_values {
+            Some(LateValues::Found(Finding::Matches(matches))) => Ok(matches.clone()),
+            Some(_) => Ok(Vec::new()),
+            None => self.lookups.glob_matches(base, key, || crate::params::search(glob, base)),
+        };
+        self.problems.record(found.map_err(|problem| about(source, problem)))
+    }
+
+    /// `None` if a task has written the document, and was not given that file. `file` has its absolute path.
+    pub(crate) fn check_reach(&mut self, file: &FileRef, written: &str, position: &Position) -> Option<()> {
+        let may_read = self.expander.as_ref().is_none_or(|expander| generated::may_read(expander, file));
+        self.problems.record(may_read.then_some(()).ok_or_else(|| generated::beyond_reach(written, position)))
     }
 }
 

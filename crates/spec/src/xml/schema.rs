@@ -9,7 +9,7 @@ const SSH_OPTIONS: &str = "account port config";
 const BATCH: &str = "account walltime cpus gpus memory jobs idle options setup";
 
 /// The elements that take a task's attributes: the task itself, and those that give it defaults.
-const TASK_SCOPES: [&str; 3] = ["task", "sweep", "tasks"];
+const TASK_SCOPES: [&str; 4] = ["task", "sweep", "repeat", "tasks"];
 
 /// The batch systems that APST's files may name, and that gleaner cannot submit to.
 pub(crate) const OTHER_BATCH_SYSTEMS: &str = "lsf loadleveler dqs";
@@ -42,8 +42,9 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "files" => (&["transfer download"], &["file"]),
         "file" => (&["id size transfer download"], &["copy"]),
         "copy" => (&["disk file"], &[]),
-        "tasks" => (&["max-fails"], &["task sweep env"]),
-        "sweep" => (&[], &["param zip table match sample task sweep env"]),
+        "tasks" => (&["max-fails"], &["task sweep repeat env"]),
+        "sweep" => (&[], &["param zip table match sample task sweep repeat env"]),
+        "repeat" => (&["until most"], &["task sweep repeat env"]),
         "zip" => (&[], &["param table match sample"]),
         "sample" => (&["count seed"], &["param"]),
         "param" => (&["name values range step glob lines encoding uniform loguniform int choice"], &[]),

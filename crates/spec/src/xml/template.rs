@@ -148,6 +148,16 @@ impl Template {
         self.placeholders().next().is_some()
     }
 
+    /// The text before the first parameter, without the mark that joins it to that: `check` for `check-{x}`.
+    pub(crate) fn stem(&self) -> String {
+        let fixed = self.pieces.iter().map_while(|piece| match piece {
+            Piece::Written(text) | Piece::Variable(text) => Some(text.as_str()),
+            Piece::Placeholder(_) => None,
+        });
+        let fixed = String::from_iter(fixed);
+        if self.varies() { fixed.trim_end_matches(|letter: char| !letter.is_alphanumeric()).into() } else { fixed }
+    }
+
     pub(crate) fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
         self.pieces.iter().filter_map(|piece| if let Piece::Placeholder(it) = piece { Some(it) } else { None })
     }
@@ -279,6 +289,10 @@ fn variable<'a>(
     let literal = "write `$${` to keep it as it is";
     let (name, rest) = text.split_once('}').ok_or_else(|| Problem::new("`${` is never closed").suggest(literal))?;
     let unset = || Problem::new(format!("the environment variable `{name}` is not set"));
+    if reader.expander.is_some() && !reader.lookups.is_named_variable(name) {
+        let problem = Problem::new(format!("a task's output cannot ask for the submitter's variable `{name}`"));
+        return Err(problem.suggest(format!("have the task write its value, or {literal}")));
+    }
     match reader.variable(name) {
         Some(value) => Ok((value, rest)),
         None if params.iter().any(|param| param.name() == name) => {

@@ -120,8 +120,9 @@ impl<'a> TaskOutputs<'a> {
             ignored: IgnoredOutputs::default(),
         };
         let mut steps = Steps::new(base);
-        for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
-            let task = sweep.task(id);
+        let known = sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id));
+        let unknown = sweep.stand_ins().iter().map(|stand_in| (None, stand_in.task.clone()));
+        for (id, task) in known.map(|id| (Some(id), sweep.task(id))).chain(unknown) {
             for output in task.outputs.iter().map(|output| output.under(&task.base)) {
                 let start = FileRef { path: String::new(), ..output }.under(base).path + "/";
                 let inside = output.path.strip_prefix(&start).map(String::from);
@@ -129,7 +130,7 @@ impl<'a> TaskOutputs<'a> {
             }
             if has_others && task.folder == TaskFolder::Project && *task.base == *base {
                 outputs.named_as_written.extend(relative_paths(&task).written.into_iter().map(FileRef::literal));
-                steps.add(&task, sweep.files_named_by(id, &task));
+                steps.add(&task, id.map(|id| sweep.files_named_by(id, &task)).unwrap_or_default());
             }
         }
         outputs.judge_other_sweeps(&mut steps, selection, store).map_err(io::Error::other)?;

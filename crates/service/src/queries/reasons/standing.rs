@@ -8,7 +8,7 @@ use gleaner_store::SweepRecord;
 
 /// Completes a status whose other fields are filled in.
 pub(in crate::queries) fn with_standing(mut status: SweepStatus, record: &SweepRecord) -> SweepStatus {
-    let is_pilot = status.counts.postponed > 0;
+    let is_pilot = status.counts.postponed > 0 || record.settings.is_pilot && record.unknown.is_some();
     if is_pilot {
         // A deadline is for the whole sweep, and the forecast is of the pilot alone.
         status.chance = None;
@@ -18,6 +18,9 @@ pub(in crate::queries) fn with_standing(mut status: SweepStatus, record: &SweepR
     let mut notices = Vec::from_iter(status.failing.iter().map(|failing| format!("So far {failing}.")));
     notices.extend(status.hangs.sentences());
     notices.extend(is_pilot.then(|| pilot_notice(status.counts)));
+    notices.extend(
+        status.unknown.as_ref().map(|unknown| format!("The counts leave out {unknown}, as those are not known.")),
+    );
     let remarks = [
         status.hangs.summary(),
         status.failing.as_ref().map(|_| "all tasks are failing".into()),
@@ -89,7 +92,7 @@ fn verdict(status: &SweepStatus, deadline: Seconds) -> DeadlineVerdict {
 fn prospect(status: &SweepStatus) -> DeadlineVerdict {
     let sentence = |chance: &str| format!("The chance of meeting its deadline is {chance}.");
     let unknown = |sentence| words(DeadlineOutcome::Open, "unknown", "its deadline's chance is unknown", sentence);
-    if status.counts.are_all_done() {
+    if status.counts.are_all_done() && status.unknown.is_none() {
         let sentence = "Its tasks are all done before its deadline, and it is tidying up.".into();
         return words(DeadlineOutcome::Open, "tasks done", "its tasks are all done before its deadline", sentence);
     }

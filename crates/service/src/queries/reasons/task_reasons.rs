@@ -8,6 +8,7 @@ use gleaner_model::{GateId, TaskId};
 use gleaner_scheduler::tasks;
 use gleaner_store::AttemptFilter;
 
+use super::parts::wait_of;
 use crate::queries::report_data::troubles;
 use crate::{ServiceError, TaskList};
 
@@ -69,12 +70,26 @@ impl<'a> TaskExplainer<'a> {
             }
             TaskState::Cancelled => "was cancelled; `gleaner retry` runs it".into(),
             TaskState::Postponed => "was left for later by a pilot; the same command without --pilot runs it".into(),
+            TaskState::Skipped => format!("is skipped, as {}", list.sweep.skip_reason(task).unwrap_or_default()),
             TaskState::Waiting | TaskState::Running | TaskState::Blocked => return Ok(self.explain_wait(task)),
         };
         Ok(Some(plain_reason(clause)))
     }
 
     fn explain_wait(&mut self, task: TaskId) -> Option<TaskReason> {
+        if let Some(part) = self.list.sweep.deferred_by(task) {
+            let (wait, awaited) = wait_of(self.list, part);
+            let named = awaited
+                .map(|task| self.list.sweep.task(task))
+                .map(|task| NamedTask { label: task.label(), id: task.name });
+            let blocked = if self.list.state(task) == TaskState::Blocked { "is blocked: it " } else { "" };
+            let clause = format!("{blocked}needs {}, and so waits {wait}", part.subject());
+            return Some(TaskReason {
+                held_up_by: usize::from(named.is_some()),
+                named: Vec::from_iter(named),
+                ..plain_reason(clause)
+            });
+        }
         // Tasks that wait at the same gates are all blocked, or none is.
         let gates = self.list.sweep.workload.graph.awaited_by(task);
         if !self.waits.contains_key(gates) {
@@ -90,10 +105,7 @@ impl<'a> TaskExplainer<'a> {
         let list = self.list;
         let earlier = holding_up(list, task);
         let first = *earlier.first()?;
-        let described = |task| {
-            let verb = if list.state(task) == TaskState::Failed { "has" } else { "is" };
-            format!("{}, which {verb} {}", list.sweep.task(task).label(), list.state(task))
-        };
+        let described = |task| list.described(task);
         let mut named = vec![first];
         let mut clause = match (list.state(task), earlier.len()) {
             (TaskState::Blocked, _) => format!("is blocked: it needs {}", described(first)),

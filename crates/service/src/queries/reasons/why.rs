@@ -13,6 +13,7 @@ use gleaner_scheduler::tasks;
 use gleaner_store::{AttemptFilter, SweepRecord};
 use tokio::time::timeout;
 
+use super::parts::explain_parts;
 use super::shortages::{explain_fence, explain_first_fence, explain_sweep_shortages, explain_task_shortages};
 use super::task_reasons::{TaskExplainer, explain_failure};
 use crate::queries::hosts::host_status::{cause_of_stop, pilots};
@@ -43,7 +44,8 @@ pub async fn why(service: &Service, record: SweepRecord, selection: Selection) -
     let (list, tasks) = blocking(move || list.select(&selection).map(|tasks| (list, tasks))).await?;
     let sweep = list.record.name.clone();
     let reasons = if is_whole {
-        [explain_sweep(service, record).await?, blocking(move || explain_failures(&list)).await?].concat()
+        let of_tasks = move || explain_failures(&list).map(|failures| [failures, explain_parts(&list)].concat());
+        [explain_sweep(service, record).await?, blocking(of_tasks).await?].concat()
     } else if tasks.is_empty() {
         vec![format!("No task matches; `gleaner status {sweep} --tasks` lists them all.")]
     } else {
@@ -170,6 +172,8 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
     if has_unplaceable && status.state == SweepState::Running {
         reasons.push(format!("Some tasks cannot start: {}.", live.explain_lack_of_hosts(view.workers, view.cx)));
     }
+    let obstacle = live.sweep().pending_parts().iter().find_map(|part| live.growth().obstacle_to(part));
+    reasons.extend(obstacle.map(|obstacle| format!("It cannot grow: {obstacle}.")));
     reasons.extend(explain_first_fence(view, id).map(|sentence| sentence + "."));
     reasons.extend(explain_sweep_shortages(view, live));
     Some(reasons)

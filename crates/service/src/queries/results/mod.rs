@@ -11,7 +11,7 @@ mod detail;
 mod means;
 mod order;
 mod recorded_file;
-mod rows;
+pub(crate) mod rows;
 mod saved;
 mod shared;
 mod table;

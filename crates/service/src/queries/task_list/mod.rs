@@ -166,7 +166,8 @@ impl TaskList {
         use tasks::TaskState::*;
         match self.states.of(task) {
             Waiting | Ready | Held | Running if self.running.contains_key(&task) => TaskState::Running,
-            Waiting | Ready | Held | Running => TaskState::Waiting,
+            Waiting | Ready | Held | Running | Deferred => TaskState::Waiting,
+            Skipped => TaskState::Skipped,
             Done => TaskState::Done,
             Reused => TaskState::Reused,
             Failed => TaskState::Failed,
@@ -174,6 +175,12 @@ impl TaskList {
             Cancelled | Dropped => TaskState::Cancelled,
             Postponed => TaskState::Postponed,
         }
+    }
+
+    /// The task with its state, as in "split, which has failed".
+    pub(crate) fn described(&self, task: TaskId) -> String {
+        let verb = if self.state(task) == TaskState::Failed { "has" } else { "is" };
+        format!("{}, which {verb} {}", self.sweep.task(task).label(), self.state(task))
     }
 
     /// What the sweep's timeline is drawn against.

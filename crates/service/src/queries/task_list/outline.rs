@@ -152,6 +152,7 @@ pub fn stages(list: &TaskList) -> Stages {
             TaskState::Blocked => &mut counts.blocked,
             TaskState::Cancelled => &mut counts.cancelled,
             TaskState::Postponed => &mut counts.postponed,
+            TaskState::Skipped => &mut counts.skipped,
         } += 1;
     }
     let stages = outline.names.iter().zip(&outline.after).zip(counts).map(|((name, after), counts)| Stage {

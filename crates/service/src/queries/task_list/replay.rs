@@ -62,7 +62,7 @@ impl TaskList {
         let mut bytes = 0;
         for (passed, id) in (first..).map_while(|ordinal| workload.task_at(ordinal)).enumerate() {
             page.more = passed == TASKS_A_PAGE || bytes >= BYTES_A_PAGE;
-            if page.more || is_live && self.may_yet_run(id) {
+            if page.more || is_live && (self.may_yet_run(id) || self.sweep.may_move(id)) {
                 break;
             }
             let printed = match self.states.of(id) {
@@ -93,7 +93,7 @@ impl TaskList {
         match self.states.of(id) {
             TaskState::Failed => self.failures_in_doubt.contains(&id),
             TaskState::Blocked => !self.failures_in_doubt.is_empty(),
-            state => state.is_open(),
+            state => state.is_open() || state == TaskState::Deferred,
         }
     }
 

@@ -52,7 +52,9 @@ impl LiveSweep {
     /// For a version whose inputs have just been taken, and whose earlier results have just been reviewed.
     pub(crate) fn note_new_inputs(&mut self, cx: &Context) {
         self.extra_rounds.clear();
-        if cx.dispatcher.tasks(self.id()).is_some_and(|it| it.count(TaskState::Reused) == it.task_count()) {
+        let has_nothing_to_do =
+            |it: &TaskStates| it.count(TaskState::Reused) + it.count(TaskState::Skipped) == it.task_count();
+        if self.sweep().pending_parts().is_empty() && cx.dispatcher.tasks(self.id()).is_some_and(has_nothing_to_do) {
             self.enter(SweepPhase::Checked { flaws: Flaws::default(), has_fault: false });
         }
     }
@@ -73,9 +75,11 @@ impl LiveSweep {
             }
             fault = Some(Fault::new(self.explain_lack_of_hosts(workers, cx)));
         }
-        if cx.dispatcher.has_hope(self.id(), cx.clock()) {
+        let is_growing = cx.dispatcher.tasks(self.id()).is_some_and(|states| self.is_growing(states));
+        if is_growing || cx.dispatcher.has_hope(self.id(), cx.clock()) {
             return None;
         }
+        fault = fault.or_else(|| self.growth_fault());
         let step = match &self.phase {
             SweepPhase::Checking { .. } => EndingStep::AwaitCheck,
             // A stranded sweep has finished after all, and its results have yet to be looked at.
@@ -221,7 +225,8 @@ impl LiveSweep {
             hosts.push((self.hosts.name(host_id).to_owned(), self.hosts.problem(host_id, workers, cx).or(never_ready)));
             connections.extend(workers.connection(host.worker()).cloned());
         }
-        let Some(states) = cx.dispatcher.remove_sweep(id) else { return };
+        let Some(mut states) = cx.dispatcher.remove_sweep(id) else { return };
+        states.give_up_deferred();
         self.save_costs(cx.store());
         cx.journal.writes().sweeps().put_tasks(id, states.snapshot());
         self.enter(SweepPhase::Ending(states));
@@ -257,7 +262,8 @@ impl LiveSweep {
             warn!(sweep = %self.name(), %error, "cannot store how the first forecast turned out");
         }
         let tally = states.tally();
-        let may_be_retried = !end.flaws.is_empty() || tally.left + tally.failed > 0;
+        let may_be_retried =
+            !end.flaws.is_empty() || tally.left + tally.failed > 0 || !self.sweep().pending_parts().is_empty();
         self.update_record(cx, |record| record.end = Some(end));
         cx.journal.writes().sweeps().shed(id, may_be_retried);
         cx.journal.remove_after_commit(self.version.scratch.folder());
@@ -267,7 +273,8 @@ impl LiveSweep {
         let (made, quantiles) = self.record.promise?;
         let began = self.record.submitted;
         let sweep = self.sweep();
-        let is_own = |&task: &TaskId| !matches!(states.of(task), TaskState::Reused | TaskState::Postponed);
+        let is_own =
+            |&task: &TaskId| !matches!(states.of(task), TaskState::Reused | TaskState::Postponed | TaskState::Skipped);
         let tasks = sweep.workload.tasks().filter(is_own).count();
         Some(FirstForecast {
             began,

@@ -1,9 +1,10 @@
 //! One live sweep: its record, its present version, its phase, and what holds it back.
 //!
 //! `planning` takes it to its first plan and keeps its forecast fresh; `ending` takes it from its last task to its end.
-//! `stopping` cuts it short if its tasks fail.
+//! `stopping` cuts it short if its tasks fail, and `growth` has it grow.
 
 mod ending;
+mod growth;
 mod planning;
 mod stopping;
 
@@ -21,6 +22,7 @@ use gleaner_store::{Digest, Flaws, Store, SweepRecord};
 use tracing::{debug, info, warn};
 
 pub(crate) use self::ending::EndingStep;
+use self::growth::GrowthState;
 use crate::attempts::Attempts;
 use crate::context::Context;
 use crate::failures::early_stop::EarlyStop;
@@ -67,6 +69,15 @@ impl SweepPhase {
     }
 }
 
+/// How a version follows the one before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Succession {
+    /// The user may have changed anything, so the sweep is watched afresh.
+    Revision,
+    /// Findings have added tasks, and all that has been seen of the others still holds.
+    Growth,
+}
+
 /// Why a sweep has to end with tasks open.
 #[derive(Clone)]
 pub(crate) struct Fault {
@@ -107,6 +118,8 @@ pub(crate) struct LiveSweep {
     observations: Observations,
     watch: AttemptWatch,
     early_stop: EarlyStop,
+    growth: GrowthState,
+    succession: Succession,
     /// When a first plan could first have been made.
     first_host_ready: Option<Instant>,
     /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
@@ -128,6 +141,7 @@ impl LiveSweep {
         version: Arc<SweepVersion>,
         workers: &[WorkerId],
         previous: Option<Self>,
+        succession: Succession,
         cx: &Context,
     ) -> Self {
         let mut live = Self {
@@ -137,6 +151,8 @@ impl LiveSweep {
             observations: version.recalled.clone(),
             watch: AttemptWatch::default(),
             early_stop: EarlyStop::default(),
+            growth: GrowthState::default(),
+            succession,
             record,
             version,
             phase: SweepPhase::Starting,
@@ -161,6 +177,15 @@ impl LiveSweep {
             live.searches_for_outdated = previous.searches_for_outdated;
             live.extra_rounds = previous.extra_rounds;
             live.blocked_outputs = previous.blocked_outputs;
+            live.growth = previous.growth;
+            if succession == Succession::Growth {
+                live.first_host_ready = previous.first_host_ready;
+                live.rerun_suppliers = previous.rerun_suppliers;
+                live.has_reported_parking = previous.has_reported_parking;
+                live.has_reported_fence = previous.has_reported_fence;
+            } else {
+                live.growth.forget_obstacles();
+            }
         }
         live
     }
@@ -359,6 +384,7 @@ impl LiveSweep {
     pub(crate) fn note_published(&mut self, task: TaskId) {
         if self.rerun_suppliers.remove(&task) {
             self.version.inputs.forget_products();
+            self.growth.doubt_findings();
         }
     }
 

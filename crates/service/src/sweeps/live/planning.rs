@@ -11,7 +11,7 @@ use gleaner_scheduler::engine::{Engine, PlanReply};
 use gleaner_scheduler::forecast::{Forecast, RunningForecast};
 use tracing::info;
 
-use super::{Fault, LiveSweep, SweepPhase};
+use super::{Fault, LiveSweep, Succession, SweepPhase};
 use crate::attempts::checkpoints::Checkpoints;
 use crate::context::Context;
 use crate::events::{Event, SweepEvent};
@@ -84,7 +84,9 @@ impl LiveSweep {
         let hosts = pool.usable().count();
         info!(sweep = %self.name(), tasks, hosts, slots = pool.slots(), "sweep running");
         let slots = count(pool.slots(), "slot");
-        cx.journal.note(id, format!("Running {} on {} ({slots})", count(tasks, "task"), count(hosts, "host")));
+        if self.succession != Succession::Growth {
+            cx.journal.note(id, format!("Running {} on {} ({slots})", count(tasks, "task"), count(hosts, "host")));
+        }
         let knows_costs = cx.dispatcher.engine(id).is_some_and(Engine::knows_costs);
         store_first_plan(&self.record, self.sweep(), plan, knows_costs, &cx.service);
         self.hosts.report_shared_disks(cx);

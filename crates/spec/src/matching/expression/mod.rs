@@ -1,4 +1,4 @@
-//! The language of `requires`, `rank` and `accepts`. An expression is parsed before its parameters are filled in, so a
+//! The language of `requires`, `rank`, `accepts`, `if` and `until`. An expression is parsed before its parameters are filled in, so a
 //! value is always data. Start at [`ExpressionForm::read`].
 
 mod parser;
@@ -25,6 +25,8 @@ pub(crate) enum ExpressionRole {
     Requires,
     Rank,
     Accepts,
+    /// `if` or `until`, whose names are tasks' values.
+    Condition,
 }
 
 /// A word or a quoted text with a parameter or a variable in it.
@@ -48,11 +50,17 @@ pub(crate) struct ExpressionForm {
     holes: Vec<(Hole, Template)>,
     /// The names that are not built in, each with its offset.
     names: Vec<(usize, String)>,
+    /// In a condition, each of those as a text that may hold parameters.
+    name_templates: Vec<Template>,
 }
 
 impl ExpressionRole {
     fn built_in(self) -> &'static [(&'static str, ValueKind)] {
-        if self == Self::Accepts { &TASK_ATTRIBUTES } else { &HOST_ATTRIBUTES }
+        match self {
+            Self::Requires | Self::Rank => &HOST_ATTRIBUTES,
+            Self::Accepts => &TASK_ATTRIBUTES,
+            Self::Condition => &[],
+        }
     }
 
     fn example(self) -> &'static str {
@@ -60,6 +68,7 @@ impl ExpressionRole {
             Self::Requires => "memory >= 16G and arch == 'x86_64'",
             Self::Rank => "speed + 10 * (gpus > 0)",
             Self::Accepts => "gpus == 0 and cost <= 1h",
+            Self::Condition => "check.loss > 0.1 and check.state == 'ok'",
         }
     }
 }
@@ -75,7 +84,7 @@ pub(crate) fn datum(text: &str) -> Value {
 
 /// Checks that an expression could use the name.
 pub(crate) fn attribute_name(name: &str) -> Result<String, Problem> {
-    let is_name = tokens::split(name).is_ok_and(|tokens| tokens == [(tokens::Token::Name(name), 0..name.len())]);
+    let is_name = tokens::split(name, false).is_ok_and(|tokens| tokens == [(tokens::Token::Name(name), 0..name.len())]);
     if !is_name {
         let problem = Problem::new(format!("`{name}` cannot be a name in an expression"));
         return Err(problem.suggest("begin with a letter, and use letters, digits and _"));
@@ -117,8 +126,13 @@ impl ExpressionForm {
             }
             Some((hole, template))
         };
+        let holes = parsed.holes.into_iter().map(with_template).collect::<Option<_>>()?;
+        let names = parsed.names.iter().filter(|_| role == ExpressionRole::Condition);
+        let as_template =
+            |(offset, name): &(usize, String)| Template::parse(name, &source.position_of(*offset), params, reader);
         Some(Self {
-            holes: parsed.holes.into_iter().map(with_template).collect::<Option<_>>()?,
+            holes,
+            name_templates: names.map(as_template).collect::<Option<_>>()?,
             expression: Expression { clauses: parsed.clauses, holes: written }.into(),
             names: parsed.names,
             source: source.clone(),
@@ -128,6 +142,26 @@ impl ExpressionForm {
 
     pub(crate) fn text(&self) -> &str {
         &self.source.value
+    }
+
+    pub(crate) fn position(&self) -> &Position {
+        &self.source.position
+    }
+
+    /// The expression with its attribute's name, for messages.
+    pub(crate) fn as_attribute(&self) -> String {
+        format!("{}=\"{}\"", self.source.name, self.source.value)
+    }
+
+    /// Gives a problem the position of that offset in the expression.
+    pub(crate) fn located(&self, offset: usize, problem: Problem) -> Problem {
+        located(&self.source, (offset, problem))
+    }
+
+    /// Each name in a condition: as it was written, as it is for a task with these parameters, and its offset.
+    pub(crate) fn references(&self, values: &[String]) -> impl Iterator<Item = (String, String, usize)> {
+        let names = self.names.iter().zip(&self.name_templates);
+        names.map(|((offset, name), template)| (name.clone(), template.fill(values), *offset))
     }
 
     /// Refuses each name that is neither built in nor `declared`.

@@ -55,8 +55,14 @@ struct ExpressionParser<'a> {
 }
 
 pub(super) fn parse(text: &str, role: ExpressionRole) -> Result<Parsed, OffsetProblem> {
-    let mut parser =
-        ExpressionParser { text, role, tokens: split(text)?, next: 0, depth: 0, parsed: Parsed::default() };
+    let mut parser = ExpressionParser {
+        text,
+        role,
+        tokens: split(text, role == ExpressionRole::Condition)?,
+        next: 0,
+        depth: 0,
+        parsed: Parsed::default(),
+    };
     let whole = parser.level(0)?;
     if parser.next < parser.tokens.len() {
         return Err(parser.expected("an operator such as `and`"));

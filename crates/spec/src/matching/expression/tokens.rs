@@ -24,7 +24,8 @@ pub(super) enum Token<'a> {
     Quoted(&'a str),
 }
 
-pub(super) fn split(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, OffsetProblem> {
+/// With `names_tasks`, a name may be like `check-{x}.loss`.
+pub(super) fn split(text: &str, names_tasks: bool) -> Result<Vec<(Token<'_>, Range<usize>)>, OffsetProblem> {
     let mut tokens = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {
@@ -32,7 +33,10 @@ pub(super) fn split(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, Offset
         if tokens.len() == MOST_TOKENS {
             return Err((start, Problem::new(format!("it has more than {MOST_TOKENS} parts")).suggest("shorten it")));
         }
-        let (token, length) = first(rest).map_err(|problem| (start, problem))?;
+        let (token, length) = match task_value(rest).filter(|_| names_tasks) {
+            Some(name) => (Token::Name(name), name.len()),
+            None => first(rest).map_err(|problem| (start, problem))?,
+        };
         tokens.push((token, start..start + length));
         rest = rest[length..].trim_start();
     }
@@ -57,6 +61,23 @@ fn first(text: &str) -> Result<(Token<'_>, usize), Problem> {
         None => Token::Word(word),
     };
     Ok((token, word.len()))
+}
+
+/// The name of a task's value at the start of `text`. A task's id may hold `-`, which after the first dot is a minus.
+fn task_value(text: &str) -> Option<&str> {
+    let mut is_in_braces = false;
+    let mut has_dot = false;
+    let mut ends = |letter: char| {
+        let is_part = is_in_braces || letter.is_alphanumeric() || "_.{".contains(letter) || letter == '-' && !has_dot;
+        has_dot |= letter == '.' && !is_in_braces;
+        is_in_braces = letter == '{' || is_in_braces && letter != '}';
+        !is_part
+    };
+    let name = &text[..text.find(&mut ends).unwrap_or(text.len())];
+    let names_a_value =
+        |(_, value): (&str, &str)| value.starts_with(|first: char| first.is_alphabetic() || "_{".contains(first));
+    let begins_a_name = name.starts_with(|first: char| first.is_alphabetic() || "_{".contains(first));
+    Some(name).filter(|name| has_dot && begins_a_name && name.rsplit_once('.').is_some_and(names_a_value))
 }
 
 fn word_length(text: &str) -> usize {
