@@ -50,6 +50,16 @@ fn the_workflow_example_finds_an_interval_that_holds_the_true_median() {
 }
 
 #[test]
+fn the_growing_examples_count_every_word_and_find_the_best_rate() {
+    let lab = lab_with_plans();
+    assert_eq!(lab.run(&["run", "parts/words.xml"]).exits(0)["done"], 10);
+    let counts = String::from_iter((1..=9).map(|word| format!("w{word} {}\n", 20000 / word)));
+    assert_eq!(lab.read("parts/out/counts.txt"), counts);
+    assert_eq!(lab.run(&["run", "halving/search.xml"]).exits(0)["done"], 1 + (16 + 8 + 4 + 2) + 4 + 1);
+    assert_eq!(lab.read("halving/out/best.txt"), "0.09\n");
+}
+
+#[test]
 fn the_forecast_example_is_better_off_without_its_render_box() {
     let forecast = lab_with_plans().run(&["forecast", "forecast/pool.xml", "--policy", "ghs"]).exits(0);
     assert_eq!([0, 1, 2, 3].map(|host| forecast["hosts"][host]["used"] == true), [true, true, true, false]);

@@ -88,6 +88,7 @@ fn a_growing_sweep_outlasts_a_restart_a_failure_a_join_and_an_edit() {
     assert!(why(&lab, &["s", "merge"]).contains("merge needs the tasks for `parts/*`, and so waits for split"));
     signal(lab.service().unwrap(), Signal::KILL);
     lab.write("split", "");
+    lab.run(&["resume", "s"]).exits(0);
     wait_until("the sweep has grown", || status(&lab)["counts"]["total"] == 5 && begun(&lab) == 2);
 
     lab.write("double.sh", &script);
@@ -126,7 +127,7 @@ fn a_file_in_the_way_of_a_new_task_or_a_bad_table_stops_the_growth_and_nothing_i
     split_and_merge(&lab, HOSTS, "");
     lab.write("words", "a\n");
     lab.write("out/a.txt", "mine");
-    assert!(text(&run(&lab, &[]).exits(2)["reason"]).contains("files that gleaner did not write"));
+    assert!(run(&lab, &[]).exits(2).to_string().contains("files that gleaner did not write"));
     assert_eq!(lab.read("out/a.txt"), "mine");
     fs::remove_dir_all(lab.folder.join("parts")).unwrap();
     assert_eq!(counts(&run(&lab, &["--force"]).exits(0)), [3, 0, 0, 0]);
@@ -138,7 +139,7 @@ fn a_file_in_the_way_of_a_new_task_or_a_bad_table_stops_the_growth_and_nothing_i
         ));
     };
     table("{n}");
-    assert!(text(&run(&lab, &[]).exits(2)["reason"]).contains("from line 3 of t.csv"));
+    assert!(run(&lab, &[]).exits(2).to_string().contains("from line 3 of t.csv"));
     table("1");
     assert_eq!(counts(&run(&lab, &[]).exits(0)), [2, 1, 0, 0]);
 }
@@ -223,6 +224,32 @@ fn rounds_go_on_from_where_they_were_and_print_in_order() {
     let capped = run(&lab, &["--rerun-changed"]);
     assert!(capped.stderr.contains("Round 6 is the last that `most` allows"), "{}", capped.stderr);
     assert_eq!((counts(&capped.exits(0)), lab.read("m6").as_str()), ([7, 1, 0, 0], "64\n"));
+}
+
+#[test]
+fn a_forecast_says_what_it_leaves_out_and_learns_the_fan_out_and_the_rounds() {
+    let lab = Lab::new();
+    lab.sweep(&format!(
+        "<compute><host id='here' cpus='1' speed='1'><local/></host></compute>
+        <gridinfo><mg1 host='here' utilization='0'/></gridinfo><tasks cost='100s'>
+        <task id='list' shell='{GO}; cat words' stdout='list'/>
+        <repeat until='fit.round == 3' after='list'><sweep><param name='w' lines='list'/><task shell='true'/></sweep>
+        <task id='fit' shell='echo round={{round}}'/></repeat></tasks>"
+    ));
+    lab.write("words", "a\nb\n");
+    let forecast = || lab.run(&["forecast", "s.xml", "--deadline", "1h"]).exits(0);
+    let first = forecast();
+    assert!(first.to_string().contains("it covers only known tasks, and leaves out the tasks for `list`"), "{first}");
+    assert!(first["task_count"] == 2 && first["chance"]["probability"].is_null(), "{first}");
+    lab.write("go", "");
+    assert_eq!(counts(&run(&lab, &[]).exits(0)), [10, 0, 0, 0]);
+
+    fs::remove_file(lab.folder.join("go")).unwrap();
+    lab.run(&["submit", "s.xml", "--rerun"]).exits(0);
+    let guess = "it counts 8 tasks yet to come, going by the last run";
+    wait_until("it has a forecast", || status(&lab)["forecast"]["basis"].as_str().is_some_and(|it| it.contains(guess)));
+    assert!(text(&lab.run(&["forecast", "s"]).exits(0)["basis"]).contains(guess));
+    assert!(text(&forecast()["basis"]).contains(guess));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Random histories of one project, played through the real service. Whenever `run` exits with 0, every output and
 //! all that it printed have to be what a run from nothing gives.
 //!
-//! Those with odd seeds go through `--server`. `GLEANER_HISTORIES=0..2000` plays those seeds in place of the usual few, and counts the ones that fail.
+//! Half of the sweeps grow as they run, and those with odd seeds go through `--server`. `GLEANER_HISTORIES=0..2000` plays those seeds in place of the usual few, and counts the ones that fail.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -36,6 +36,8 @@ struct Sources {
     notes: u32,
     range: (u32, u32),
     keeps_sum_remote: bool,
+    /// Whether the sweep has the parts of `GROWING` too.
+    grows: bool,
 }
 
 /// Each task can be made to fail, or to wait, without any change to what it gives.
@@ -47,6 +49,21 @@ if [ "$1" -ge 2 -a -e "$CONTROL/hold" ]; then
 fi
 echo "$@" "$(cat factor)" lib/*.txt "$(cat "$3")" "$(tool)""#;
 
+/// A part of each kind. The parts of the sum decide what `each` and `plan` give, and its lines the choice and the rounds.
+const GROWING: &str = r#"<sweep><param name='p' glob='parts/*'/>
+      <task id='each-{p:name}' shell='./sim 3 {p:name} {p}' input='sim factor lib/' stdout='each/{p:name}'/></sweep>
+    <task id='plan' shell='sh plan each/*' input='each/' stdout='more.xml' expands='more.xml'/>
+    <task id='joined' after='plan' shell='cat more/*' input='more/' stdout='grown/joined'/>
+    <task id='size' shell='echo lines=$(wc -l &lt;sum)' input='sum'/>
+    <task id='long' after='size' if='size.lines > 4' shell='cat sum' input='sum' stdout='grown/long'/>
+    <task id='tail' shell='tail -1 grown/long' input='grown/long' stdout='grown/tail'/>
+    <repeat until='cut.left &lt; 3'><task id='cut' input='sum rest/{previous:opt}' output='rest/{round}'
+      shell='from=rest/{previous}; [ {round} != 1 ] || from=sum; mkdir -p rest; sed 1,2d $from >rest/{round}; echo left=$(wc -l &lt;rest/{round})'/></repeat>
+    <task id='rest' shell='echo {rounds}; cat rest/{rounds}' input='rest/{rounds}' stdout='grown/rest'/>"#;
+const PLAN: &str = r#"echo '<tasks>'
+for f; do echo "<task id='${f#*/}' shell='rev $f' input='$f' stdout='more/${f#*/}'/>"; done
+echo '</tasks>'"#;
+
 impl Sources {
     /// Writes those files that differ, as an editor would.
     fn save(&self, project: &Path, elsewhere: &Path) {
@@ -54,6 +71,7 @@ impl Sources {
         let config_path = elsewhere.join("config.yml");
         let files = if self.keeps_sum_remote { "<files><file id='sum' download='no'/></files>" } else { "" };
         let setup = if *setup == 0 { String::new() } else { format!("setup='export MODE={setup}'") };
+        let growing = if self.grows { GROWING } else { "" };
         let xml = format!(
             "<apst><compute {setup}><host id='here' cpus='2'/></compute>{files}<tasks>
             <sweep><param name='x' range='{first}..{last}'/>
@@ -63,11 +81,12 @@ impl Sources {
             <task id='tree' shell='for p in parts/*; do mkdir -p tree/$p; cp $p tree/$p/$(cat factor); done' input='parts/ factor' output='tree'/>
             <task id='say' shell='echo $RATE $MODE; cat sum' input='sum'/>
             <sweep><table file='rows.csv'/><task id='r{{row}}' shell='echo {{row}} $(cat factor)' input='factor'/></sweep>
-            </tasks></apst>",
+            {growing}</tasks></apst>",
             config_path.display()
         );
         save(&project.join("s.xml"), &xml);
         save(&project.join("sim"), &format!("{SIM} script{script}\n"));
+        save(&project.join("plan"), PLAN);
         save(&project.join("factor"), &factor.to_string());
         save(&project.join("rows.csv"), &format!("row,notes\na,seen {notes} times\nb,new\n"));
         for number in 0..3 {
@@ -119,6 +138,8 @@ impl Outcome {
         if !sources.keeps_sum_remote || fs::read_to_string(project.join("sum")).is_ok_and(|here| here != sum) {
             names.push("sum".into());
         }
+        // A skipped task's output is compared too: it has to be gone.
+        names.extend(["joined", "rest", "long", "tail"].map(|name| format!("grown/{name}")));
         for folder in ["parts", "tree"] {
             names.extend(contents(&project.join(folder)).iter().map(|name| format!("{folder}/{name}")));
         }
@@ -290,7 +311,7 @@ impl History<'_> {
 
     /// One thing that a user does to files.
     fn meddle(&mut self) {
-        let outputs = ["out", "parts", "tree"].into_iter().flat_map(|folder| {
+        let outputs = ["out", "parts", "tree", "each", "more", "rest"].into_iter().flat_map(|folder| {
             contents(&self.project.join(folder))
                 .into_iter()
                 .map(move |name| format!("{folder}/{name}"))
@@ -451,6 +472,7 @@ fn play(seed: u64, reference: &Served) -> Result<usize, String> {
             notes: 0,
             range: (1, 3),
             keeps_sum_remote: seed.is_multiple_of(3),
+            grows: seed % 4 < 2,
         },
         story: Vec::new(),
         comparisons: 0,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use gleaner_api::documents::Origin;
-use gleaner_service::{as_last_run, no_tasks, own_environment};
+use gleaner_service::{LikelySweep, as_last_run, no_tasks, own_environment};
 use gleaner_spec::{CommandLine, Problem, SourcePart, Sweep, SweepSource};
 
 use super::values;
@@ -182,15 +182,23 @@ impl SweepArgs {
         load_sweep(&self.hosts.files, self.command_line())
     }
 
-    /// For commands that would have nothing to do without tasks.
-    pub(crate) fn load_with_tasks(&self) -> Result<Sweep, CommandError> {
-        let sweep = self.load()?;
-        if sweep.workload.is_empty() { Err(no_tasks().into()) } else { Ok(sweep) }
+    /// For forecasts and plans, which would have nothing to do without tasks.
+    pub(crate) fn load_as_likely(&self) -> Result<LikelySweep, CommandError> {
+        let (sweep, source) = load_with_source(&self.hosts.files, self.command_line())?;
+        if sweep.workload.is_empty() {
+            return Err(no_tasks().into());
+        }
+        let store = if sweep.pending_parts().is_empty() { None } else { existing_store()? };
+        Ok(LikelySweep::of(sweep.into(), source, &own_environment(), store.as_ref())?)
     }
 }
 
 /// Reads a sweep in this process, and prints its warnings. A sweep that names no host gets the pool's.
 pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep, CommandError> {
+    load_with_source(files, flags).map(|(sweep, _)| sweep)
+}
+
+fn load_with_source(files: &[PathBuf], flags: CommandLine) -> Result<(Sweep, SweepSource), CommandError> {
     let environment = own_environment();
     let mut source = SweepSource::of(source_part(files, flags)?);
     if let Some(relayed) = relayed::get() {
@@ -215,7 +223,7 @@ pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep,
         Err(problems) => problems,
     };
     terminal::warn(notes.warnings.iter());
-    Ok(loaded?)
+    Ok((loaded?, source))
 }
 
 /// Describes a sweep to the service. That reads the files itself, but gets the text of any that only this command can

@@ -38,6 +38,8 @@ pub(crate) enum Event {
     SweepFailed(SweepId, Fault),
     /// A revision that `ClientRequest::BeginRevision` may have announced has been installed or given up.
     RevisionEnded(SweepId),
+    /// This is not tied to a version, as it still holds after the sweep has grown.
+    Forecast(SweepId, Box<NewForecast>),
     /// A step of the sweep's growth is over. It was to make all findings anew if it `starts_afresh`.
     GrowthEnded {
         id: SweepId,
@@ -97,14 +99,9 @@ pub(crate) enum AttemptEvent {
 /// What background work on one version of a sweep reports.
 pub(crate) enum SweepEvent {
     /// The sweep's folder and `setup` on a host are ready, or have failed.
-    Admitted {
-        host: HostId,
-        connection: Arc<Connection>,
-        result: Result<Admitted, RequestError>,
-    },
+    Admitted { host: HostId, connection: Arc<Connection>, result: Result<Admitted, RequestError> },
     /// The version's first plan.
     Planned(PlanReply),
-    Forecast(NewForecast),
     /// The final check is over.
     Checked(Result<(Flaws, FolderState), StoreError>),
     /// The tasks that the final check found out of date could not be run again, so its findings stand.

@@ -44,6 +44,7 @@ pub use submit::intake::no_tasks;
 pub use submit::origin::{own_environment, uploaded_folder};
 pub use submit::strategy::Strategy;
 pub use submit::unfolding::as_last_run;
+pub use sweeps::likely_growth::LikelySweep;
 pub use sweeps::troubles::{AgedForecast, Troubles};
 pub use workers::monitoring;
 pub use workers::probe::{HostProbe, ProbeResult, most_guests, probe_hosts};

@@ -34,7 +34,7 @@ mod xml;
 
 pub use command::{Dependencies, RelativePaths, named_by, relative_paths};
 pub use environment::{EnvironmentKind, Recipe, RecipeFile};
-pub use growth::{Evidence, Finding, Findings, PartKind, PendingPart, StandIn, TaskValues};
+pub use growth::{Evidence, Finding, Findings, Ground, Guess, PartKind, PendingPart, StandIn, TaskValues};
 pub use history::{FORMULA_MARKS, load_recordings, load_trace, swf};
 pub use hosts::{sources, ssh_word};
 pub use problem::{Decision, Position, Problem, Problems};

@@ -20,6 +20,7 @@ use crate::matching::acceptance::TaskFacts;
 use crate::params::value_source::ValueSource;
 use crate::source::RecordedLookups;
 use crate::tasks::TaskSet;
+use crate::tasks::array::TaskArray;
 use crate::tasks::expansion::Expanded;
 use crate::tasks::form::TaskForm;
 use crate::{Position, Problems, Program};
@@ -103,6 +104,10 @@ impl Sweep {
     /// The present id of the task that had this one when the sweep was read.
     pub(crate) fn id_of(&self, as_read: TaskId) -> TaskId {
         self.workload.numbering().id(as_read.index())
+    }
+
+    pub(crate) fn array_of(&self, id: TaskId) -> &TaskArray {
+        self.tasks.array(self.as_read(id))
     }
 
     pub(crate) fn growth(&self) -> &Growth {

@@ -13,6 +13,7 @@ mod costs;
 mod database;
 mod error;
 mod grants;
+mod growth;
 mod history;
 mod hosts;
 mod intermediates;

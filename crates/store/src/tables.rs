@@ -46,6 +46,10 @@ impl Store {
         grants::GrantTables { store: self }
     }
 
+    pub fn growth(&self) -> crate::growth::GrowthTables<'_> {
+        crate::growth::GrowthTables { store: self }
+    }
+
     pub fn history(&self) -> history::HistoryTables<'_> {
         history::HistoryTables { store: self }
     }

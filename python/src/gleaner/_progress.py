@@ -9,7 +9,7 @@ from typing import Any, Self
 from ._binary import Document
 from ._transport import OVER
 
-_OTHER_COUNTS = ("running", "failed", "blocked", "cancelled", "postponed")
+_OTHER_COUNTS = ("running", "failed", "blocked", "cancelled", "postponed", "skipped")
 _SECONDS_BETWEEN_UPDATES = 0.2
 #: Each part of a notebook's bar, with the counts that make it up. The colours show on light and dark pages alike.
 _SEGMENTS = {"#2e9e5b": ("done", "reused"), "#d9463e": ("failed", "blocked"), "#8fb8e8": ("running",)}
@@ -20,6 +20,7 @@ def headline(status: Document) -> str:
     if status["reused"]:
         counts[0] += f" ({status['reused']} reused)"
     counts += [f"{status[name]} {name}" for name in _OTHER_COUNTS if status[name]]
+    counts += ["more to come"] if status["unknown"] and status["state"] not in OVER else []
     verb = "has" if status["state"] == "failed" else "is"
     return f"{status['name']} {verb} {status['state']}: {', '.join(counts)}"
 

@@ -34,7 +34,7 @@ pub(super) async fn of_arguments(
         let postponed = run_pilot(submission.clone(), context).await?;
         return after_pilot(submission.sweep, &postponed, &args.planning, at).await;
     }
-    let sweep = Arc::new(args.sweep.load_with_tasks()?);
+    let service::LikelySweep { sweep, growth } = args.sweep.load_as_likely()?;
     // Results that exist now say nothing of another time.
     let reuses_results = !reuse.rerun && at.is_none();
     let mut tasks_left = None;
@@ -44,7 +44,9 @@ pub(super) async fn of_arguments(
         terminal::warn(&question);
         tasks_left = left;
     }
-    measure_hosts(sweep, tasks_left, &args.planning, at).await
+    let (mut preview, clock) = measure_hosts(sweep, tasks_left, &args.planning, at).await?;
+    preview.expect(growth);
+    Ok((preview, clock))
 }
 
 /// What `run` would submit with these arguments.

@@ -192,6 +192,16 @@ impl Formula {
         self.expression.clauses.iter().find(|clause| self.value(&clause.term, of).holds() == Some(false))
     }
 
+    /// The two numbers that the clause compares, if it is such a comparison.
+    pub fn sides(&self, clause: &Clause, of: &Attributes) -> Option<(f64, f64)> {
+        let Term::Both(operator, terms) = &clause.term else { return None };
+        let compares = matches!(
+            operator,
+            Operator::Equal | Operator::Less | Operator::AtMost | Operator::More | Operator::AtLeast
+        );
+        self.value(&terms.0, of).as_number().zip(self.value(&terms.1, of).as_number()).filter(|_| compares)
+    }
+
     /// The formula's value as a number, or zero if it has none.
     pub fn number(&self, of: &Attributes) -> f64 {
         let values = self.expression.clauses.iter().map(|clause| self.value(&clause.term, of));

@@ -7,6 +7,7 @@
 mod agent;
 mod driver;
 mod faults;
+mod growth;
 mod invariants;
 mod leases;
 mod parts;
@@ -76,6 +77,12 @@ fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
 #[test]
 fn no_task_runs_twice_at_once_when_attempts_have_leases_of_their_own() {
     simulate_in(1340..1380, FaultMix::Everything, world::World::stretch);
+}
+
+#[test]
+fn no_task_runs_early_or_twice_and_no_expansion_is_lost_when_sweeps_grow() {
+    simulate_in(1380..1440, FaultMix::Outages, world::World::add_growth);
+    simulate_in(1440..1560, FaultMix::Everything, world::World::add_growth);
 }
 
 #[test]

@@ -238,6 +238,22 @@ impl Engine {
         }
     }
 
+    /// For a copy that is to be forecast: goes on with another workload on the same hosts, and plans it at once.
+    pub(crate) fn take_on(
+        &mut self,
+        workload: Arc<Workload>,
+        costs: Costs,
+        states: TaskStates,
+        now: Seconds,
+    ) -> Result<(), TooManyHosts> {
+        let pool = self.schedule.hosts.pool().clone();
+        let hosts = Vec::from_iter((0..pool.0.len()).map(|host| Some(HostId::new(host))));
+        let config = SchedulerConfig { budget: Steps(0), ..self.schedule.config };
+        self.revise(EngineSetup { workload, hosts: hosts.len(), costs, config }, states, &hosts, now);
+        let reply = self.request_plan(pool, now).solve();
+        self.handle_plan(reply).transpose().map(drop)
+    }
+
     /// A copy of the engine as if it had its hosts to itself: with no task held, no slot taken and no limit. A forecast
     /// can replay that. The `displaced` attempts may be stopped for other sweeps, and so do not count as stalled.
     pub(crate) fn left_alone(&self, displaced: impl Iterator<Item = AttemptId>, now: Seconds) -> Self {

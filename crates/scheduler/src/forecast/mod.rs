@@ -11,6 +11,7 @@ mod demand;
 mod failures;
 mod fluid;
 mod formula;
+mod growth;
 mod sharing;
 mod sketch;
 mod straggler;
@@ -28,6 +29,7 @@ pub use failures::{AttemptTally, FailureOutlook, ObservedFailures};
 use fluid::Fluid;
 use gleaner_model::{Bytes, Probability, ProgramId, ResourceUsage, Seconds};
 use gleaner_predict::{CostSource, Distribution, Evidence, LoadPath, PoolForecast, Random};
+pub use growth::{Coverage, ExpectedGrowth};
 use rand::SeedableRng;
 pub use sharing::RunningForecast;
 use sketch::Sketch;
@@ -80,6 +82,7 @@ pub struct Forecast {
     pub paces: Option<Paces>,
     /// Whether the end depends on another sweep that has no forecast, and whose length is guessed.
     pub rests_on_guess: bool,
+    pub coverage: Coverage,
 }
 
 /// What takes time besides the tasks' costs, and is not known to an engine.
@@ -95,6 +98,7 @@ pub struct Overheads {
     pub held: Vec<HeldTask>,
     /// The running task that is furthest beyond its siblings, if any is.
     pub straggler: Option<Straggler>,
+    pub growth: ExpectedGrowth,
 }
 
 /// How a forecast was worked out.
@@ -232,6 +236,7 @@ fn refit_and_forecast(
         distribution = distribution.stretched(|time| traffic.delay(time));
         moved = [moved, traffic.moved()].into_iter().sum();
     }
+    distribution = overheads.growth.widen(distribution, engine, now);
     if let Some(paces) = &overheads.paces {
         distribution = paces.stretch(&distribution, options.delay);
     }
@@ -247,6 +252,7 @@ fn refit_and_forecast(
         moved,
         paces: overheads.paces.clone(),
         rests_on_guess: false,
+        coverage: overheads.growth.coverage.clone(),
     })
 }
 

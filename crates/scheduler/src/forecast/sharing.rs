@@ -1,15 +1,17 @@
 //! A sweep's forecast among others: the one that it would have alone, stretched by the pace that it is left.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use gleaner_model::{AttemptId, HostId, Plan, Probability, Seconds, SweepId, TaskId};
-use gleaner_predict::PoolForecast;
+use gleaner_model::{AttemptId, HostId, Plan, Probability, Seconds, SweepId, TaskId, Workload};
+use gleaner_predict::{Costs, PoolForecast};
 
 use super::demand::{forecast_demand, guess_demand, share_computing, slot_time};
-use super::{Forecast, ForecastOptions, NoForecast, Overheads, refit_and_forecast};
+use super::{ExpectedGrowth, Forecast, ForecastOptions, NoForecast, Overheads, refit_and_forecast};
 use crate::engine::Engine;
 use crate::fairshare::{Projection, SlotDemand};
 use crate::policies::TooManyHosts;
+use crate::tasks::TaskStates;
 
 /// A sweep with its hosts to itself, and the other sweeps that keep it from having them.
 #[derive(Clone)]
@@ -31,6 +33,27 @@ impl RunningForecast {
                 self.engine.handle_progress(id, done, done, self.now);
             }
         }
+    }
+
+    /// The same sweep with more tasks, as it would be once it had grown. Tasks keep their ids, and attempts go on. `None`
+    /// if the policy can make no plan for it.
+    pub fn with_tasks(
+        &self,
+        workload: Arc<Workload>,
+        costs: Costs,
+        states: TaskStates,
+        growth: ExpectedGrowth,
+    ) -> Option<Self> {
+        let mut engine = self.engine.clone();
+        engine.take_on(workload, costs, states, self.now).ok()?;
+        // What has been seen of programs is known by ids that the other workload does not share.
+        let overheads = Overheads {
+            held: self.overheads.held.clone(),
+            straggler: self.overheads.straggler,
+            growth,
+            ..Overheads::default()
+        };
+        Some(Self { engine, overheads, projection: self.projection.clone(), ..*self })
     }
 
     /// The plan of what is left. Its bars are stretched by the sweep's pace, as if each task had a part of its slots.

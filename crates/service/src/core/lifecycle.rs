@@ -256,10 +256,6 @@ impl Core {
                     self.snapshot.expire_if_affordable();
                 }
             }
-            SweepEvent::Forecast(forecast) => {
-                live.accept_forecast(forecast, &mut self.cx);
-                self.snapshot.expire_if_affordable();
-            }
             SweepEvent::Checked(result) => live.finish_check(result, &mut self.cx),
             SweepEvent::RerunFailed(flaws) => live.accept_flaws(flaws),
             SweepEvent::HostsReleased(end) => self.end_sweep(id, end),

@@ -163,6 +163,12 @@ impl Core {
                 }
             }
             Event::RevisionEnded(id) => self.end_revision(id),
+            Event::Forecast(id, forecast) => {
+                if let Some(live) = self.sweeps.get_mut(id) {
+                    live.accept_forecast(*forecast, &mut self.cx);
+                    self.snapshot.expire_if_affordable();
+                }
+            }
             Event::GrowthEnded { id, starts_afresh, outcome } => {
                 if let Some(live) = self.sweeps.get_mut(id) {
                     live.end_growth(starts_afresh, outcome, &mut self.cx);

@@ -31,6 +31,7 @@ pub fn basis(forecast: &Forecast) -> String {
         clauses.push(format!("a batch queue's wait is {wait}"));
     }
     clauses.extend(costs(&forecast.costs));
+    clauses.extend(forecast.coverage.guessed.iter().map(|guessed| format!("it counts {guessed}")));
     if forecast.running > 0 {
         clauses.push(format!("the progress of {} counts", count(forecast.running, "running task")));
     }

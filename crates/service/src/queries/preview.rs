@@ -12,7 +12,9 @@ use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool, Presence, Shared
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::fairshare::Projection;
 use gleaner_scheduler::forecast::what_if::{SweepModel, WhatIf};
-use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, Overheads, RunningForecast, forecast_from};
+use gleaner_scheduler::forecast::{
+    ExpectedGrowth, Forecast, ForecastOptions, NoForecast, Overheads, RunningForecast, forecast_from,
+};
 use gleaner_scheduler::policies::{PlanningInput, too_long_for_every_host};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep, SweepSource};
@@ -33,6 +35,7 @@ use crate::submit::origin::SubmittedSource;
 use crate::submit::unfolding::as_last_run;
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::hosts::same_machine;
+use crate::sweeps::likely_growth::GrowingForecaster;
 use crate::sweeps::matching::{advice, attributes, match_table, with_matches};
 use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::past_costs;
@@ -68,6 +71,8 @@ pub struct SweepPreview {
     pub(super) machines: Vec<Option<String>>,
     /// A live sweep's engine, with what is running.
     under_way: Option<RunningForecast>,
+    /// What adds the tasks that such a sweep has yet to grow by.
+    growing: Option<GrowingForecaster>,
     company: Company,
     is_abandoned: Arc<AtomicBool>,
 }
@@ -157,6 +162,8 @@ impl SweepPreview {
         store: Option<&Store>,
         at: Moment,
     ) -> Result<Self, ServiceError> {
+        let unskipped = || sweep.workload.tasks().filter(|&task| sweep.skip_reason(task).is_none()).collect();
+        let left: Option<Vec<TaskId>> = left.or_else(|| sweep.skipped().next().map(|_| unskipped()));
         let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
         // A run takes up a host that is off when it returns, unless the policy cannot, or no host is there to begin.
         let is_present = |host: usize| sweep.hosts[host].unusable.is_none() && finding(host).is_none_or(Result::is_ok);
@@ -198,6 +205,7 @@ impl SweepPreview {
         };
         let is_done = |&task: &TaskId| left.as_ref().is_some_and(|left| whole.index_among(left, task).is_none());
         let done = Vec::from_iter(whole.tasks().filter(is_done));
+        let skipped = done.iter().filter(|&&task| sweep.skip_reason(task).is_some()).count();
         let storage = links.storage(&sweep);
         let recall = |store| Observations::recall(&LoadedSweep::of(sweep.clone()), &done, &storage, store);
         let observations = store.filter(|_| !done.is_empty()).map(recall).unwrap_or_default();
@@ -219,12 +227,13 @@ impl SweepPreview {
             model: case,
             strategy,
             at,
-            done: done.len(),
+            done: done.len() - skipped,
             live_name: None,
             warnings: Vec::new(),
             left,
             absences,
             under_way: None,
+            growing: None,
             company: Company::default(),
             is_abandoned: Arc::default(),
         })
@@ -240,6 +249,15 @@ impl SweepPreview {
             Arc::make_mut(&mut model.workload).file_graph = graph;
         }
         Ok(())
+    }
+
+    /// For a preview of a [`LikelySweep`](crate::LikelySweep), with what that has guessed.
+    pub fn expect(&mut self, mut growth: ExpectedGrowth) {
+        if let Some(left) = &self.left {
+            let position = |&task: &TaskId| self.sweep.workload.index_among(left, task).map(TaskId::new);
+            growth.guessed = growth.guessed.iter().filter_map(position).collect();
+        }
+        self.model.overheads.growth = growth;
     }
 
     pub(super) fn with_warnings(self, warnings: Vec<Problem>) -> Self {
@@ -316,7 +334,10 @@ impl SweepPreview {
         let loads = self.model.load_forecasts();
         let options = self.forecast_options();
         let forecast = match self.among_others(planned) {
-            Some(running) => running.forecast(&loads, options).0,
+            Some(running) => match &self.growing {
+                Some(growing) => growing.forecast(running, &loads, options).0,
+                None => running.forecast(&loads, options).0,
+            },
             None => {
                 forecast_from(Cow::Borrowed(&planned.engine), &loads, &self.model.overheads, Seconds::ZERO, options)
             }
@@ -421,7 +442,13 @@ pub(super) fn review_for_preview(
     let dialer = Some(Dialer::new(store.home()).into());
     let inspector = HostInspector { environment: environment.into(), admitted: None, dialer };
     let check_context = CheckContext { loaded, store, inputs: &SweepInputs::hashed(), inspector: &inspector };
-    let RemainingWork { tasks, question, .. } = review(check_context, Purpose::Forecast, policy, &[], (&[], &[]))?;
+    let RemainingWork { mut tasks, question, .. } = review(check_context, Purpose::Forecast, policy, &[], (&[], &[]))?;
+    let LoadedSweep { sweep, .. } = loaded;
+    if !sweep.pending_parts().is_empty() {
+        tasks = sweep
+            .workload
+            .sorted(sweep.workload.tasks().filter(|&task| sweep.deferred_by(task).is_some()).chain(tasks));
+    }
     let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
     Ok((tasks, question.map(|question| question.suggest(advice))))
 }
@@ -498,6 +525,7 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
         absences,
         machines: Vec::new(),
         under_way: Some(running),
+        growing: live.growing_forecaster(view.cx),
         company: Company { hindrances: hindrances(view, live), ..Company::default() },
         is_abandoned: Arc::default(),
     })

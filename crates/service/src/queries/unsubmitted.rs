@@ -7,7 +7,7 @@ use gleaner_api::documents::{Selection, Submission};
 use gleaner_model::{Environment, Host, HostId, Needs, Seconds, SweepId, TaskId};
 use gleaner_scheduler::dispatch::{Newcomer, NewcomerHost, Stage, WorkerId};
 use gleaner_scheduler::fairshare::SharePolicy;
-use gleaner_scheduler::forecast::NoForecast;
+use gleaner_scheduler::forecast::{ExpectedGrowth, NoForecast};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Store, SweepSettings};
@@ -22,6 +22,7 @@ use crate::submit::intake::{Reading, read, with_tasks};
 use crate::submit::origin::settings;
 use crate::submit::revision::{SweepCopy, TaskIndex};
 use crate::submit::version::LoadedSweep;
+use crate::sweeps::likely_growth::LikelySweep;
 use crate::sweeps::troubles::Troubles;
 use crate::{Service, ServiceError, Strategy, apart, blocking, now};
 
@@ -41,6 +42,7 @@ struct Candidate {
     /// The sweep that it would wait for.
     rival: Option<SweepId>,
     warnings: Vec<Problem>,
+    growth: ExpectedGrowth,
 }
 
 /// The live sweep that a submission would join.
@@ -90,6 +92,7 @@ pub async fn preview(service: &Service, submission: Submission) -> Result<SweepP
         let strategy = Strategy::of(&candidate.settings);
         let mut preview = SweepPreview::of(sweep, some, strategy, &findings, Some(&store), now())?;
         preview.done = *done;
+        preview.expect(candidate.growth.clone());
         preview.count_caches(&store, environment.clone()).await?;
         Ok::<_, ServiceError>((preview.with_warnings(warnings), candidate))
     })
@@ -99,7 +102,14 @@ pub async fn preview(service: &Service, submission: Submission) -> Result<SweepP
 
 impl Candidate {
     fn of(submission: &Submission, reading: Reading, store: &Store) -> Result<Self, ServiceError> {
-        let Reading { environment, loaded, tasks, former, is_addition, rival, .. } = reading;
+        let Reading { source, environment, mut loaded, mut tasks, former, is_addition, rival } = reading;
+        let is_as_known = former.is_some_and(|former| have_same_demands(&loaded.sweep, &former.loaded.sweep));
+        let known = loaded.sweep.clone();
+        let LikelySweep { sweep, growth } = LikelySweep::of(known.clone(), source, &environment, Some(store))?;
+        if !Arc::ptr_eq(&sweep, &known) {
+            loaded = LoadedSweep::of(sweep);
+            tasks = TaskIndex::all_of(&loaded);
+        }
         let sweep = &loaded.sweep;
         let settings = settings(submission, &environment, former.map(|former| &former.record.settings))?;
         let policy = RerunPolicy {
@@ -123,7 +133,7 @@ impl Candidate {
             let made = own_ids(former, |state| state == TaskState::Done);
             left.retain(|task| !made.contains(task));
         }
-        let done = sweep.workload.len() - left.len();
+        let done = sweep.workload.len() - left.len() - sweep.skipped().count();
         let given_up = continued.filter(|_| is_addition).map(|former| own_ids(former, TaskState::is_given_up));
         let of_rival = rival.map(|rival| own_ids(rival, TaskState::is_open));
         for others in given_up.into_iter().chain(of_rival) {
@@ -131,16 +141,18 @@ impl Candidate {
         }
         let joined = former.map(|former| {
             let open = own_ids(former, TaskState::is_open);
-            let has_same_tasks = have_same_demands(sweep, &former.loaded.sweep);
+            let has_same_tasks = is_as_known;
             let is_unchanged = has_same_tasks
-                && left.iter().all(|task| open.contains(task))
+                && left.iter().all(|task| {
+                    open.contains(task) || !known.workload.has(*task) || known.deferred_by(*task).is_some()
+                })
                 && have_same_hosts(sweep, &former.loaded.sweep)
                 && are_planned_alike(&settings, &former.record.settings);
             Joined { id: former.record.id, has_same_tasks, is_unchanged }
         });
         let warnings = sweep.notes.warnings.iter().cloned().chain(question).collect();
         let rival = rival.map(|rival| rival.record.id);
-        Ok(Self { loaded, tasks, environment, settings, left, done, joined, rival, warnings })
+        Ok(Self { loaded, tasks, environment, settings, left, done, joined, rival, warnings, growth })
     }
 
     /// Adds to the preview the other sweeps' claims, and the attempts and troubles of the sweep that it would join.

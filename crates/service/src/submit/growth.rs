@@ -87,6 +87,9 @@ fn draft(former: SweepCopy, request: GrowthRequest, store: &Store) -> Result<Dra
     let outcome = unfolding.outcome;
     let mut revision = None;
     if !source.findings().agree_with(&findings) {
+        if loaded.sweep.pending_parts().is_empty() {
+            store.growth().remember(&source)?;
+        }
         let mut notes = outcome.news;
         let new_warnings = loaded
             .sweep

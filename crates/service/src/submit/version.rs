@@ -1,6 +1,6 @@
 //! One version of a sweep: all that its attempts share, and that stays the same until tasks or hosts are added.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gleaner_model::{Bytes, Environment, FileId, Numbering, SweepId, TaskId, Workload};
 use gleaner_predict::Costs;
@@ -19,6 +19,7 @@ use crate::data::scratch::Scratch;
 use crate::now;
 use crate::submit::identity::Identities;
 use crate::sweeps::folders::Folders;
+use crate::sweeps::likely_growth::LikelySweep;
 use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::{ProgramVersions, past_costs};
 use crate::workers::probe::programs;
@@ -53,6 +54,8 @@ pub(crate) struct SweepVersion {
     pub(crate) most_cpus: u32,
     pub(crate) pins: Pins,
     pub(crate) clashes: Arc<Clashes>,
+    /// What it is likely to grow to, once a forecast has asked.
+    pub(crate) likely: OnceLock<Option<LikelySweep>>,
 }
 
 pub(crate) fn folder_name_on_hosts(identity: &str, sweep: SweepId) -> String {
@@ -134,6 +137,7 @@ impl SweepVersion {
             most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
             clashes: Arc::default(),
+            likely: OnceLock::new(),
             program_versions,
             links,
             recalled,

@@ -10,6 +10,7 @@ use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, Running
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
 
 use super::hosts::SweepHosts;
+use super::likely_growth::GrowingForecaster;
 use crate::queries::basis::FEW_TASKS;
 use crate::queries::preview::EFFORT_IF_UNDER_WAY;
 use crate::{blocking, now};
@@ -35,6 +36,8 @@ const OUTDATING_SHARE: f64 = 0.05;
 #[derive(Default)]
 pub(crate) struct Forecaster {
     is_busy: bool,
+    /// Tells its own forecasts from those that were begun for an earlier revision of the sweep.
+    token: Arc<()>,
     latest: Option<NewForecast>,
     first_made: Option<Moment>,
     /// The earliest p90 of the forecasts since a task last ended, or anything else that they assume changed.
@@ -45,6 +48,7 @@ pub(crate) struct Forecaster {
 
 /// A forecast, with what it was made from.
 pub(crate) struct NewForecast {
+    token: Arc<()>,
     result: Result<Arc<Forecast>, NoForecast>,
     /// What the sweep will take of its hosts, for the forecasts of other sweeps.
     demand: SlotDemand,
@@ -58,6 +62,8 @@ pub(crate) struct NewForecast {
 
 /// What a forecast assumes of its sweep and of others. It is stale once this changes.
 pub(crate) struct Assumptions {
+    /// How many tasks are known, and how many of those are deferred.
+    pub(super) known: (usize, usize),
     /// How often share policies, accounts and reservations have changed.
     pub(super) sharing_changes: u64,
     /// The other sweeps that are at work, each with whether its demand has been forecast.
@@ -154,6 +160,7 @@ impl Forecaster {
         let is_overtaken = median.is_ok_and(|median| now() - latest.made > median);
         let Assumptions { scope, overrun, .. } = &latest.assumptions;
         let is_sharing_new = !latest.assumptions.has_same_sharing(assumptions);
+        let has_grown = latest.assumptions.known != assumptions.known;
         let has_aged = self.first_made.is_some_and(|first| now() - first > (latest.made - first) * AGED);
         let is_further_overrun = assumptions.overrun > *overrun * AGED;
         let knows_more =
@@ -163,7 +170,7 @@ impl Forecaster {
             Duration::ZERO
         } else if scope.slots != assumptions.scope.slots {
             latest.took
-        } else if knows_more || is_overtaken || is_sharing_new || has_aged || is_further_overrun {
+        } else if knows_more || has_grown || is_overtaken || is_sharing_new || has_aged || is_further_overrun {
             latest.took * REST_IF_STALE
         } else {
             latest.took * USUAL_REST
@@ -175,6 +182,7 @@ impl Forecaster {
     pub(super) fn start(
         &mut self,
         model: RunningForecast,
+        growing: Option<GrowingForecaster>,
         loads: Vec<Option<LoadForecast>>,
         seed: u64,
         tasks_done: usize,
@@ -183,16 +191,34 @@ impl Forecaster {
         self.is_busy = true;
         let made = now();
         let began = Instant::now();
+        let token = self.token.clone();
         blocking(move || {
             let options = ForecastOptions::live(seed);
             let worthwhile = (model.engine.horizon().0 * EFFORT_A_SECOND) as usize;
             let effort = worthwhile.clamp(options.effort / 12, options.effort);
             // Users compare this forecast with the one that `gleaner forecast` makes.
             let options = ForecastOptions { effort, method_effort: EFFORT_IF_UNDER_WAY, ..options };
-            let (result, demand) = model.forecast(&PoolForecast::new(loads), options);
+            let loads = PoolForecast::new(loads);
+            let (result, demand) = match growing {
+                Some(growing) => growing.forecast(model, &loads, options),
+                None => model.forecast(&loads, options),
+            };
             let result = result.map(Arc::new);
-            NewForecast { result, demand, made, tasks_done, assumptions, ready: Instant::now(), took: began.elapsed() }
+            NewForecast {
+                token,
+                result,
+                demand,
+                made,
+                tasks_done,
+                assumptions,
+                ready: Instant::now(),
+                took: began.elapsed(),
+            }
         })
+    }
+
+    pub(super) fn has_begun(&self, forecast: &NewForecast) -> bool {
+        Arc::ptr_eq(&self.token, &forecast.token)
     }
 
     pub(super) fn accept(&mut self, new: NewForecast) {
@@ -231,6 +257,7 @@ mod tests {
 
     fn assuming(slots: [u32; 2]) -> Assumptions {
         Assumptions {
+            known: (100, 0),
             sharing_changes: 0,
             others: Vec::new(),
             scope: scope(slots, 0),
@@ -260,8 +287,10 @@ mod tests {
             moved: gleaner_model::Bytes(0),
             paces: None,
             rests_on_guess,
+            coverage: Default::default(),
         };
         NewForecast {
+            token: Arc::default(),
             result: Ok(forecast.into()),
             demand: SlotDemand { futures: Vec::new(), slots: 1.0, computing: 1.0, is_guess: true },
             made: Moment(made),

@@ -8,6 +8,7 @@ pub(crate) mod charts;
 pub(crate) mod folders;
 pub(crate) mod forecasts;
 pub(crate) mod hosts;
+pub(crate) mod likely_growth;
 pub(crate) mod live;
 pub(crate) mod matching;
 pub(crate) mod notify;
@@ -25,6 +26,7 @@ use gleaner_model::{GpuSet, HostId, MatchTable, Seconds, SweepId};
 use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::{Overheads, RunningForecast};
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_transport::{Connection, RequestError};
 
 use self::forecasts::{Assumptions, Scope};
@@ -202,7 +204,8 @@ impl LiveSweeps {
         let overrun =
             live.watch().longest_overdue().max(live.watch().straggler().map_or(Seconds::ZERO, |it| it.so_far));
         let scope = Scope::of(live.hosts(), states);
-        let assumptions = Assumptions { sharing_changes, others, scope, overrun, is_held: live.is_held() };
+        let known = (states.task_count(), states.count(TaskState::Deferred));
+        let assumptions = Assumptions { known, sharing_changes, others, scope, overrun, is_held: live.is_held() };
         live.save_costs(cx.store());
         if live.forecaster().is_due(done, &assumptions)
             && let Some(model) = self.running_forecast(id, workers, cx)

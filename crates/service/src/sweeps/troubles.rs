@@ -20,6 +20,8 @@ use crate::queries::View;
 use crate::queries::basis::thin_evidence;
 
 const MOST_LISTED: usize = 10;
+/// If only a part of a sweep is forecast, its chance of a deadline is given as a bound only below this.
+const TELLING_BOUND: f64 = 0.8;
 /// Fewer failures than this do not show that every task fails.
 const LEAST_FAILURES: usize = 3;
 /// Failures that leave a deadline at least this chance are not worth words.
@@ -135,6 +137,9 @@ impl Troubles {
 
     /// Why the forecast's times are only rough, if they are.
     pub fn caveat(&self, forecast: AgedForecast) -> Option<String> {
+        if let Some(left_out) = &forecast.forecast.coverage.left_out {
+            return Some(format!("it covers only known tasks, and leaves out {left_out}"));
+        }
         if let Some(summary) = self.hangs.summary() {
             return Some(format!("{summary}, and is taken to end"));
         }
@@ -192,6 +197,13 @@ impl Troubles {
                 words: "unknown".into(),
                 reason: Some(summary),
             });
+        }
+        if let Some(left_out) = &forecast?.forecast.coverage.left_out {
+            // More tasks can only lower the chance, so a low one is news all the same.
+            let at_most = of_ending.filter(|&chance| chance < TELLING_BOUND);
+            let words = at_most.map_or("unknown".into(), |chance| format!("at most {}", Probability::new(chance)));
+            let reason = with_ending(format!("the forecast leaves out {left_out}"));
+            return Some(DeadlineChance { probability: at_most, of_ending, words, reason: Some(reason) });
         }
         let failures = forecast?.forecast.failures;
         let probability = of_ending? * failures.map_or(1.0, |failures| failures.success.value());

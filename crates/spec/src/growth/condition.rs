@@ -21,6 +21,14 @@ pub(crate) struct Condition {
     references: Vec<Reference>,
 }
 
+/// The clause for which a condition does not hold.
+pub(super) struct Unmet {
+    /// It, with the values in it.
+    pub(super) clause: String,
+    /// The two numbers that it compares, if it does.
+    pub(super) sides: Option<(f64, f64)>,
+}
+
 /// One `task.value` in a condition.
 #[derive(Clone, Debug)]
 struct Reference {
@@ -39,10 +47,10 @@ impl Condition {
         self.references.iter().map(|reference| reference.task)
     }
 
-    /// The clause that does not hold, with the values in it, or `None` if the condition holds. `values_of` gives `None`
+    /// `None` if the condition holds. `values_of` gives `None`
     /// for a task that was skipped, whose values are then not set. Any other task must have what is asked of it, or a
     /// slip in a name would skip work unseen.
-    pub(super) fn unmet(&self, values_of: impl Fn(TaskId) -> Option<TaskValues>) -> Result<Option<String>, Problem> {
+    pub(super) fn unmet(&self, values_of: impl Fn(TaskId) -> Option<TaskValues>) -> Result<Option<Unmet>, Problem> {
         let mut attributes = Attributes::default();
         for Reference { written, task, label, value } in &self.references {
             let Some(values) = values_of(*task) else { continue };
@@ -57,7 +65,10 @@ impl Condition {
             let value = if number.is_some() { Value::Known(text.as_str().into(), number) } else { datum(text) };
             attributes.values.insert(written.clone(), value);
         }
-        Ok(self.formula.unmet(&attributes).map(|clause| self.formula.cite(clause, &attributes)))
+        Ok(self.formula.unmet(&attributes).map(|clause| Unmet {
+            clause: self.formula.cite(clause, &attributes),
+            sides: self.formula.sides(clause, &attributes).filter(|(one, other)| one.is_finite() && other.is_finite()),
+        }))
     }
 }
 

@@ -27,8 +27,8 @@ pub enum Finding {
     Unmet(String),
     /// The task whose `if` or `expands` this is fails, for this reason.
     Faulty(String),
-    /// So many rounds of a `<repeat>` are done.
-    Rounds { done: u32, is_over: bool },
+    /// So many rounds of a `<repeat>` are done. `sides` are the two numbers that its `until` has compared after each.
+    Rounds { done: u32, is_over: bool, sides: Vec<(f64, f64)> },
 }
 
 impl Findings {
@@ -42,6 +42,20 @@ impl Findings {
 
     pub fn get(&self, key: &str) -> Option<&Finding> {
         self.found.get(key)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&String, &Finding)> {
+        self.found.iter()
+    }
+
+    /// The findings of the parts whose keys are that text and one more step.
+    pub(super) fn with_prefix(&self, start: &str) -> impl Iterator<Item = &Finding> + use<'_> {
+        let start = start.to_owned();
+        let near = self
+            .found
+            .range(start.clone()..)
+            .map_while(move |(key, it)| Some((key.strip_prefix(&start)?.contains('/'), it)));
+        near.filter(|(is_deeper, _)| !is_deeper).map(|(_, finding)| finding)
     }
 
     pub(crate) fn insert(&mut self, key: String, finding: Finding) {

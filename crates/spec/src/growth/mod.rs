@@ -11,9 +11,12 @@
 //! | Having them wait for what they came from | `ordering` |
 //! | Listing the pending parts, and the tasks that may depend on them | `pending`, by the `shape` of their files and names |
 //! | Deciding which tasks are deferred or skipped | `outcomes`, with each task's `condition` |
+//!
+//! Forecasts read the sweep with a `guess` in place of each missing finding.
 
 mod condition;
 mod findings;
+mod guess;
 pub(crate) mod late_sources;
 pub(crate) mod lineage;
 pub(crate) mod ordering;
@@ -28,6 +31,7 @@ use std::sync::Arc;
 pub use condition::TaskValues;
 pub use findings::{Finding, Findings};
 use gleaner_model::{FileRef, Task, TaskId};
+pub use guess::{Ground, Guess};
 pub(crate) use outcomes::work_out;
 pub use part::{Evidence, PartKind, PendingPart};
 
@@ -82,6 +86,11 @@ impl Sweep {
     /// Whether some of the sweep's tasks depend on results to exist, or to run.
     pub fn may_grow(&self) -> bool {
         self.growth().has_parts
+    }
+
+    /// Whether the task is one of those that findings have added.
+    pub fn is_grown(&self, id: TaskId) -> bool {
+        self.array_of(id).lineage().is_grown
     }
 
     /// The parts whose findings are missing. Without any, all of the sweep's tasks are known.

@@ -186,7 +186,7 @@ impl Outcomes<'_> {
     fn judge_condition(&mut self, id: TaskId, problems: &mut Problems) -> Verdict {
         let array = self.sweep.tasks.array(id);
         let Some(form) = array.form().condition() else { return Verdict::Runs };
-        let key = array.key_of(id.index(), "if");
+        let key = array.key_of(id.index(), &form.as_attribute());
         let skipped = |clause: &str| Verdict::Skipped(format!("its condition {clause} does not hold"));
         match self.findings.get(&key) {
             Some(Finding::Unmet(clause)) => return skipped(clause),
@@ -204,7 +204,11 @@ impl Outcomes<'_> {
                 };
                 let awaited = Vec::from_iter(condition.tasks());
                 if awaited.is_empty() {
-                    return condition.unmet(|_| None).ok().flatten().map_or(Verdict::Runs, |clause| skipped(&clause));
+                    return condition
+                        .unmet(|_| None)
+                        .ok()
+                        .flatten()
+                        .map_or(Verdict::Runs, |unmet| skipped(&unmet.clause));
                 }
                 let (position, question) = (form.position().clone(), Question::Condition(id, condition));
                 self.pending.parts.push(PendingPart { key, position, question, awaited, awaited_parts: Vec::new() });

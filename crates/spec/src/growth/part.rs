@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gleaner_model::{FileRef, TaskId, normalize};
 
 use super::Finding;
-use super::condition::{Condition, TaskValues};
+use super::condition::{Condition, TaskValues, Unmet};
 use crate::text::{self, Charset};
 use crate::{Position, Problem, params};
 
@@ -33,7 +33,7 @@ pub(crate) enum Question {
     /// Is the task to run?
     Condition(TaskId, Condition),
     /// Does another round follow this one? The condition is missing while the round's tasks are not all known.
-    NextRound { round: u32, most: u32, until: Option<Condition> },
+    NextRound { round: u32, most: u32, has_until: bool, until: Option<Condition>, sides: Vec<(f64, f64)> },
 }
 
 #[derive(Clone, Debug)]
@@ -134,21 +134,22 @@ impl PendingPart {
                 (Finding::Text(text::read(&file.path, &file.name, file.charset).map_err(at_part)?), None)
             }
             Question::Condition(_, condition) => match condition.unmet(evidence.values_of) {
-                Ok(unmet) => (unmet.map_or(Finding::Holds, Finding::Unmet), None),
+                Ok(unmet) => (unmet.map_or(Finding::Holds, |unmet| Finding::Unmet(unmet.clause)), None),
                 Err(problem) => (Finding::Faulty(problem.in_one_line()), None),
             },
-            &Question::NextRound { round, most, ref until } => {
+            &Question::NextRound { round, most, ref until, ref sides, .. } => {
                 let unmet = until.as_ref().map(|until| until.unmet(evidence.values_of)).transpose()?;
+                let holds = matches!(unmet, Some(None));
+                let unmet = unmet.flatten();
                 let news = match (until, &unmet) {
-                    (Some(until), Some(None)) => {
-                        Some(format!("Round {round} is the last, as {} holds", until.written()))
-                    }
-                    (_, Some(Some(clause))) if round == most => {
+                    (Some(until), None) => Some(format!("Round {round} is the last, as {} holds", until.written())),
+                    (_, Some(Unmet { clause, .. })) if round == most => {
                         Some(format!("Round {round} is the last that `most` allows, and {clause} does not hold"))
                     }
                     _ => None,
                 };
-                (Finding::Rounds { done: round, is_over: round == most || unmet == Some(None) }, news)
+                let sides = sides.iter().copied().chain(unmet.and_then(|unmet| unmet.sides)).collect();
+                (Finding::Rounds { done: round, is_over: holds || round == most, sides }, news)
             }
         })
     }

@@ -75,7 +75,13 @@ impl<'a> PendingParts<'a> {
             self.by_origin.insert(Origin::Source(index), added);
         }
         for (index, repeat) in tasks.repeats().iter().enumerate().filter(|(_, repeat)| !repeat.is_over) {
-            let question = Question::NextRound { round: repeat.rounds, most: repeat.most, until: None };
+            let question = Question::NextRound {
+                round: repeat.rounds,
+                most: repeat.most,
+                has_until: repeat.until.is_some(),
+                until: None,
+                sides: repeat.sides.clone(),
+            };
             let last = tasks.arrays()[repeat.last_round.clone()].iter().flat_map(TaskArray::indexes);
             let pending = part(&repeat.key, &repeat.position, question, last.map(TaskId::new).collect());
             let added = self.add(pending, Holders { round: None, expander: repeat.expander });

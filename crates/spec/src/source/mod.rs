@@ -101,6 +101,12 @@ impl SweepSource {
         }
     }
 
+    /// The absolute paths of the sweep's files, one to a line. It names the sweep from one run to the next.
+    pub fn files_in_words(&self) -> String {
+        let paths = self.parts.iter().flat_map(|part| part.files.iter().map(|file| normalize(&part.folder.join(file))));
+        paths.map(|path| format!("{}\n", path.display())).collect()
+    }
+
     pub fn findings(&self) -> &Findings {
         &self.findings
     }

@@ -36,6 +36,8 @@ pub(crate) struct Repeat {
     /// How many rounds are known.
     pub(crate) rounds: u32,
     pub(crate) is_over: bool,
+    /// As in `Finding::Rounds`.
+    pub(crate) sides: Vec<(f64, f64)>,
     /// The indexes of the arrays of all known rounds, and of the last.
     pub(crate) arrays: Range<usize>,
     pub(crate) last_round: Range<usize>,

@@ -110,7 +110,13 @@ impl TaskWalk {
                 let array = &self.arrays[next];
                 let Some(file) = array.form().expanded_file(&array.values(index)) else { continue };
                 let task = array.task(index);
-                let expansion = Expansion::of(array.key_of(index, "expands"), TaskId::new(index), &task, &file, reader);
+                let expansion = Expansion::of(
+                    array.key_of(index, &format!("expands {file}")),
+                    TaskId::new(index),
+                    &task,
+                    &file,
+                    reader,
+                );
                 match findings.get(&expansion.key) {
                     Some(Finding::Text(text)) => {
                         total.0 += text.len() as u64;
@@ -216,9 +222,9 @@ impl TaskWalk {
         for point in 0..points {
             let axes = params::at_point(&outer.axes, point);
             let lineage = outer.lineage.inner(format!("{step}.{point}"));
-            let (rounds, is_over) = match reader.findings.get(&lineage.key) {
-                Some(&Finding::Rounds { done, is_over }) => (if is_over { done } else { done + 1 }, is_over),
-                _ => (1, false),
+            let (rounds, is_over, sides) = match reader.findings.get(&lineage.key) {
+                Some(Finding::Rounds { done, is_over, sides }) => (done + u32::from(!is_over), *is_over, sides.clone()),
+                _ => (1, false, Vec::new()),
             };
             let index = self.repeats.len();
             let of_point = if points > 1 { format!("{}.", point + 1) } else { String::new() };
@@ -244,6 +250,7 @@ impl TaskWalk {
                 most,
                 rounds,
                 is_over,
+                sides,
                 arrays: first..first,
                 last_round: first..first,
                 expander: lineage.expander,

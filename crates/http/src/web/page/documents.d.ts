@@ -5,7 +5,7 @@ type PlotOptions = import('uplot').Options;
 type PlotData = import('uplot').AlignedData;
 type PlotAxis = import('uplot').Axis;
 
-type Count = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 'blocked' | 'cancelled' | 'postponed';
+type Count = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 'blocked' | 'cancelled' | 'postponed' | 'skipped';
 type Quantiles = { p10: number; p50: number; p90: number };
 type Decision = 'rerun_changed' | 'rerun_changed_and_force' | 'keep' | 'force';
 type Message = {

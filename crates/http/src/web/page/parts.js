@@ -50,7 +50,7 @@ export function table(headings, rows) {
 }
 
 /** @type {Count[]} */
-const COUNTS = ['done', 'reused', 'failed', 'blocked', 'cancelled', 'running', 'waiting', 'postponed'];
+const COUNTS = ['done', 'reused', 'skipped', 'failed', 'blocked', 'cancelled', 'running', 'waiting', 'postponed'];
 
 /** @param {Counts} status */
 export const countsInWords = (status) =>

@@ -54,7 +54,7 @@ export function progressChart() {
   function update(status, attemptLog, curve) {
     const settlings = attemptLog.settlings();
     const now = status.at + (status.ended ?? 0);
-    [first, total] = [attemptLog.origin, status.total - status.postponed];
+    [first, total] = [attemptLog.origin, status.total - status.postponed - status.skipped];
     /** Counts back from the status, so that the curve ends at the figure in the heading.
      * @param {Float64Array} ends @param {number} count @param {number} moment */
     const countBy = (ends, count, moment) =>

@@ -34,7 +34,7 @@ export function sweepView(source) {
   /** @param {SweepStatus} status */
   function drawFrame(status) {
     lastStatus = status;
-    const progress = `${figure(status.done + status.reused)}/${figure(status.total)}`;
+    const progress = `${figure(status.done + status.reused)}/${figure(status.total - status.skipped)}`;
     document.title = `${status.name} · ${status.ended === null ? progress : status.state} · gleaner`;
     patch(heading, sweepHeading(status, source));
     patch(

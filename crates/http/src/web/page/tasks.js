@@ -11,7 +11,7 @@ import { hostLink, reasonLines, taskLink } from 'page/why.js';
 const ROWS_IN_A_PAGE = 50;
 const TYPING_MS = 150;
 /** @type {Count[]} */
-const STATES = ['running', 'waiting', 'blocked', 'failed', 'cancelled', 'postponed', 'done', 'reused'];
+const STATES = ['running', 'waiting', 'blocked', 'failed', 'cancelled', 'postponed', 'done', 'reused', 'skipped'];
 /** The parts of the address that are passed on to the service. */
 const FILTERS = ['search', 'state', 'stage', 'holding_up', 'offset'];
 

@@ -396,6 +396,7 @@ impl World {
 
     /// Removes a sweep that is over, and has a plan made for one that needs it.
     fn tend(&mut self, index: usize) {
+        self.grow_if_due(index);
         let (id, now) = (sweep_id(index), self.now);
         let Service { dispatcher, planning, revising, .. } = self.service();
         if dispatcher.is_over(id) && !revising.contains_key(&index) {

@@ -135,10 +135,15 @@ impl World {
 
     pub(super) fn check_the_end(&self) {
         for (index, sweep) in self.sweeps.iter().enumerate() {
+            let first_states = sweep.first_states();
+            assert!(sweep.due_to_expand(&sweep.states).is_empty(), "sweep {index} has not grown");
             for (number, task) in sweep.order.iter().map(|&number| (number, &sweep.tasks[number])) {
                 let is_bad = matches!(task.flaw, Flaw::Fails | Flaw::LacksOutput);
                 let is_right = match sweep.state(number) {
-                    TaskState::Done | TaskState::Reused => !is_bad,
+                    TaskState::Done | TaskState::Reused => !is_bad && !task.is_skipped,
+                    state @ (TaskState::Deferred | TaskState::Skipped) => {
+                        sweep.id(number).is_some_and(|id| first_states.of(id) == state)
+                    }
                     TaskState::Failed => is_bad || task.met_broken_host,
                     TaskState::Cancelled => task.was_cancelled,
                     TaskState::Blocked => task.after.iter().any(|&first| !sweep.state(first).has_result()),

@@ -7,7 +7,7 @@ use super::driver::{Notice, sweep_id};
 use super::faults::CrashPoint;
 use super::sweep::{Sweep, Task};
 use super::world::World;
-use crate::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
+use crate::tasks::{Reopening, TaskRevision, TaskState};
 
 const TIME_TO_PREPARE: Seconds = Seconds(0.3);
 
@@ -23,6 +23,8 @@ pub(super) enum Edit {
     Retry(Vec<usize>),
     /// The agent joins the sweep's hosts, or leaves them if it is one. Agent 0 always stays.
     ToggleHost(usize),
+    /// These tasks have their results, and expand.
+    Grow(Vec<usize>),
 }
 
 pub(super) struct Prepared {
@@ -41,6 +43,7 @@ impl Sweep {
                 self.tasks.extend(tasks.iter().cloned());
             }
             Edit::Remove(numbers) => self.order.retain(|number| !numbers.contains(number)),
+            Edit::Grow(numbers) => self.grow(numbers),
             Edit::Retry(_) | Edit::ToggleHost(0) => {}
             &Edit::ToggleHost(agent) => {
                 if self.agents.contains(&agent) {
@@ -70,12 +73,7 @@ impl World {
         let mut new = old.clone();
         new.edit(&edit);
 
-        let has_result = |task| new.tasks[new.number(task)].is_recorded;
-        let found =
-            TaskStates::of_each(
-                &new.workload,
-                |task| if has_result(task) { TaskState::Reused } else { TaskState::Waiting },
-            );
+        let found = new.first_states();
         let may_retry = |&task: &TaskId| matches!(before.of(task), TaskState::Failed | TaskState::Cancelled);
         let mut chosen = match &edit {
             Edit::Retry(numbers) => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gleaner_model::{AttemptEnd, EndReason, HostId, MatchTable, Needs, Numbering, Seconds, TaskId, Work, Workload};
 use gleaner_predict::Costs;
 
+use super::growth::Expansion;
 use crate::dispatch::{SweepDefinition, WorkerId};
 use crate::engine::SchedulerConfig;
 use crate::fairshare::SharePolicy;
@@ -32,6 +33,9 @@ pub(super) struct Task {
     /// The numbers of the tasks that it waits for.
     pub(super) after: Vec<usize>,
     pub(super) flaw: Flaw,
+    /// What follows from its result, until the sweep has taken that up.
+    pub(super) expansion: Option<Expansion>,
+    pub(super) is_skipped: bool,
     pub(super) is_recorded: bool,
     pub(super) was_cancelled: bool,
     pub(super) met_broken_host: bool,

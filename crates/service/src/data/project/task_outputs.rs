@@ -120,6 +120,7 @@ impl<'a> TaskOutputs<'a> {
             ignored: IgnoredOutputs::default(),
         };
         let mut steps = Steps::new(base);
+        let mut grown = Steps::new(base);
         let known = sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id));
         let unknown = sweep.stand_ins().iter().map(|stand_in| (None, stand_in.task.clone()));
         for (id, task) in known.map(|id| (Some(id), sweep.task(id))).chain(unknown) {
@@ -131,16 +132,21 @@ impl<'a> TaskOutputs<'a> {
             if has_others && task.folder == TaskFolder::Project && *task.base == *base {
                 outputs.named_as_written.extend(relative_paths(&task).written.into_iter().map(FileRef::literal));
                 steps.add(&task, id.map(|id| sweep.files_named_by(id, &task)).unwrap_or_default());
+                if id.is_none_or(|id| sweep.is_grown(id)) {
+                    grown.add(&task, Vec::new());
+                }
             }
         }
-        outputs.judge_other_sweeps(&mut steps, selection, store).map_err(io::Error::other)?;
+        outputs.judge_other_sweeps(&mut steps, &grown, selection, store).map_err(io::Error::other)?;
         Ok(outputs)
     }
 
     /// Works out which files and folders of other sweeps tasks are not to find. One that any task may be given is not among them.
+    /// `grown` has the commands that the sweep grows by. Whatever their like wrote is from a run that grew otherwise.
     fn judge_other_sweeps(
         &mut self,
         steps: &mut Steps,
+        grown: &Steps,
         selection: &Selection,
         store: &Store,
     ) -> Result<(), StoreError> {
@@ -156,9 +162,11 @@ impl<'a> TaskOutputs<'a> {
         for (task, paths) in &paths_of {
             let step: Option<Step> = store.results().step_of(task)?;
             let is_given_up = store.results().is_given_up(task)?;
-            let verdicts = step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| {
-                steps.judge(step, paths, outlived.contains(task))
-            });
+            let verdicts =
+                step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| match grown.correct(step) {
+                    true => vec![Inheritance::LeftOut; paths.len()],
+                    false => steps.judge(step, paths, outlived.contains(task)),
+                });
             let program = step.as_ref().map(|step| step.program.clone()).unwrap_or_default();
             for (&path, verdict) in paths.iter().zip(verdicts) {
                 let reason = match verdict {

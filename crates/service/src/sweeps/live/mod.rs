@@ -15,7 +15,7 @@ use std::time::Instant;
 use gleaner_model::{AttemptId, Bytes, HostId, ResourceUsage, SweepId, TaskId};
 use gleaner_predict::{PlacedTask, RunOutcome};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
-use gleaner_scheduler::forecast::Overheads;
+use gleaner_scheduler::forecast::{Coverage, ExpectedGrowth, Overheads};
 use gleaner_scheduler::tasks::TaskStates;
 use gleaner_spec::Sweep;
 use gleaner_store::{Digest, Flaws, Store, SweepRecord};
@@ -30,6 +30,7 @@ use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::{FolderState, advice_for, await_folder};
 use crate::sweeps::forecasts::Forecaster;
 use crate::sweeps::hosts::SweepHosts;
+use crate::sweeps::likely_growth::{GrowingForecaster, beyond_open_tasks};
 use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::CostRecorder;
 use crate::sweeps::watch::AttemptWatch;
@@ -179,6 +180,7 @@ impl LiveSweep {
             live.blocked_outputs = previous.blocked_outputs;
             live.growth = previous.growth;
             if succession == Succession::Growth {
+                live.forecaster = previous.forecaster;
                 live.first_host_ready = previous.first_host_ready;
                 live.rerun_suppliers = previous.rerun_suppliers;
                 live.has_reported_parking = previous.has_reported_parking;
@@ -244,7 +246,15 @@ impl LiveSweep {
     /// What the sweep's forecast has to allow for, while its tasks are in these states.
     pub(crate) fn overheads(&self, states: &TaskStates) -> Overheads {
         let observed = self.observations.overheads(self.hosts.storage(), self.version.unplanned_inputs(states));
-        Overheads { usage_so_far: self.watch.usage_so_far(), straggler: self.watch.straggler(), ..observed }
+        let left_out = beyond_open_tasks(self.sweep(), states).filter(|_| !self.record.settings.is_pilot);
+        let growth = ExpectedGrowth { coverage: Coverage { left_out, guessed: None }, ..ExpectedGrowth::default() };
+        Overheads { usage_so_far: self.watch.usage_so_far(), straggler: self.watch.straggler(), growth, ..observed }
+    }
+
+    /// `None` unless the sweep has yet to grow.
+    pub(crate) fn growing_forecaster(&self, cx: &Context) -> Option<GrowingForecaster> {
+        let will_grow = !self.sweep().pending_parts().is_empty() && !self.record.settings.is_pilot;
+        will_grow.then(|| GrowingForecaster { version: self.version.clone(), store: cx.store().clone() })
     }
 
     /// The states of the tasks, which the dispatcher has until the sweep is ending.

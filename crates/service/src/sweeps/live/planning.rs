@@ -102,13 +102,23 @@ impl LiveSweep {
     ) {
         let loads =
             self.hosts.iter().map(|(_, host)| Some(host.estimate_to_forecast()?.load_forecast.clone())).collect();
-        let making = self.forecaster.start(model, loads, self.record.settings.seed, done, assumptions);
-        let version = self.version.clone();
+        let making = self.forecaster.start(
+            model,
+            self.growing_forecaster(cx),
+            loads,
+            self.record.settings.seed,
+            done,
+            assumptions,
+        );
+        let id = self.id();
         let service = cx.service.clone();
-        tokio::spawn(async move { service.post(Event::sweep(version, SweepEvent::Forecast(making.await))) });
+        tokio::spawn(async move { service.post(Event::Forecast(id, making.await.into())) });
     }
 
     pub(crate) fn accept_forecast(&mut self, new: NewForecast, cx: &mut Context) {
+        if !self.forecaster.has_begun(&new) {
+            return;
+        }
         self.forecaster.accept(new);
         self.store_first_forecast(cx);
         self.adjust_share_for_deadline(cx);
@@ -127,6 +137,9 @@ impl LiveSweep {
     /// The first forecast is kept, to be compared with how the sweep turns out.
     fn store_first_forecast(&mut self, cx: &mut Context) {
         let (None, Some((forecast, made))) = (self.record.promise, self.forecaster.forecast()) else { return };
+        if forecast.coverage.left_out.is_some() {
+            return;
+        }
         let distribution = &forecast.distribution;
         let quantiles =
             [Probability::P10, Probability::P50, Probability::P90].map(|it| made + distribution.quantile(it));

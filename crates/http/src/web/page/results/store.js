@@ -3,7 +3,7 @@
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const INFINITE = /^[+-]?inf(inity)?$/i;
 /** The states in which a task may have values. */
-const ENDED = ['done', 'reused', 'failed', 'cancelled'];
+const ENDED = ['done', 'reused', 'failed', 'cancelled', 'skipped'];
 
 /** The number that `gleaner results` takes the text for, or else NaN. @param {string} text */
 export function numberIn(text) {
