@@ -38,7 +38,7 @@ fn why(lab: &Lab, selection: &[&str]) -> String {
 }
 
 fn status(lab: &Lab) -> Value {
-    lab.run(&["status"]).exits(0)["sweeps"][0].clone()
+    lab.run(&["status", "s"]).exits(0)
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_growing_sweep_outlasts_a_restart_a_failure_a_join_and_an_edit() {
     signal(lab.service().unwrap(), Signal::KILL);
     lab.write("split", "");
     lab.run(&["resume", "s"]).exits(0);
-    wait_until("the sweep has grown", || status(&lab)["counts"]["total"] == 5 && begun(&lab) == 2);
+    wait_until("the sweep has grown", || status(&lab)["total"] == 5 && begun(&lab) == 2);
 
     lab.write("double.sh", &script);
     assert_eq!(lab.run(&["submit", "s.xml"]).exits(0)["joined"], true);
@@ -250,6 +250,21 @@ fn a_forecast_says_what_it_leaves_out_and_learns_the_fan_out_and_the_rounds() {
     wait_until("it has a forecast", || status(&lab)["forecast"]["basis"].as_str().is_some_and(|it| it.contains(guess)));
     assert!(text(&lab.run(&["forecast", "s"]).exits(0)["basis"]).contains(guess));
     assert!(text(&forecast()["basis"]).contains(guess));
+}
+
+#[test]
+fn growth_keeps_a_hosts_setup_and_what_was_set_for_the_whole_sweep() {
+    let lab = Lab::new();
+    lab.write("flaky.sh", &format!(r#"{GO}; echo >> "$LAB/begun"; [ -e "$LAB/tried$1" ] || ! touch "$LAB/tried$1""#));
+    lab.sweep(
+        "<compute><host id='here' setup='echo >> \"$LAB/set-up\"'><local/></host></compute>
+        <tasks><repeat most='4'><task executable='sh' arguments='flaky.sh {round}'/></repeat></tasks>",
+    );
+    lab.run(&["submit", "s.xml"]).exits(0);
+    lab.run(&["set", "s", "--retries", "1"]).exits(0);
+    lab.write("go", "");
+    assert_eq!((counts(&lab.run(&["wait"]).exits(0)), begun(&lab)), ([4, 0, 0, 0], 8));
+    assert!(lab.read("set-up").lines().count() <= 2, "once for the submission, and once for `set`");
 }
 
 #[test]

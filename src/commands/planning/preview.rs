@@ -37,7 +37,9 @@ pub(super) async fn of_arguments(
     let service::LikelySweep { sweep, growth } = args.sweep.load_as_likely()?;
     // Results that exist now say nothing of another time.
     let reuses_results = !reuse.rerun && at.is_none();
-    let mut tasks_left = None;
+    let unskipped = || sweep.workload.tasks().filter(|&task| sweep.skip_reason(task).is_none()).collect();
+    // A run of everything decides its conditions anew.
+    let mut tasks_left = (!reuse.rerun && sweep.skipped().next().is_some()).then(unskipped);
     if let Some(store) = existing_store()?.filter(|_| reuses_results) {
         let policy = RerunPolicy { changed: reuse.changes.rerun_changed(), ..RerunPolicy::default() };
         let (left, question) = service::tasks_left(sweep.clone(), store.into(), own_environment(), policy).await?;

@@ -120,6 +120,9 @@ pub(crate) async fn simulate(mut args: SimulateArgs, context: Context) -> Comman
     let chart = ChartDestination::of(args.svg.clone(), output)?;
     let every_task = ReuseArgs { rerun: true, ..ReuseArgs::default() };
     let (mut preview, clock) = preview::of_arguments(&args.prediction, None, every_task, context).await?;
+    if let Some(note) = preview.note_on_growth() {
+        crate::terminal::say(&note);
+    }
     if preview.model.workload.file_graph.files.is_empty() {
         // Files are counted, and can be lost, even where they take no time.
         preview.model.workload = preview.sweep.workload_with_files(true);

@@ -41,8 +41,10 @@ pub(super) async fn dry_run(submission: &Submission, style: FollowStyle, context
     Ok(ExitStatus::Done)
 }
 
-fn conclusion(DryRun { joins, waits_for, task_count, done, postponed, hosts, tasks, .. }: &DryRun) -> String {
-    if *task_count == 0 {
+fn conclusion(
+    DryRun { joins, waits_for, task_count, done, postponed, undecided, hosts, tasks, .. }: &DryRun,
+) -> String {
+    if *task_count == 0 && undecided.is_none() {
         return format!("Nothing would run, with {} done already; --rerun does it all again.", count(*done, "task"));
     }
     let hosts = if hosts.len() > 3 { count(hosts.len(), "host") } else { hosts.join(", ") };
@@ -50,6 +52,7 @@ fn conclusion(DryRun { joins, waits_for, task_count, done, postponed, hosts, tas
     clauses.extend((tasks.len() < *task_count).then(|| format!("the first {} are shown", tasks.len())));
     clauses.extend((*done > 0).then(|| format!("{done} done already")));
     clauses.extend((*postponed > 0).then(|| format!("the pilot would leave {postponed}")));
+    clauses.extend(undecided.iter().map(|undecided| format!("their results would decide on {undecided}")));
     clauses.extend(joins.iter().map(|sweep| format!("it would join the live sweep {sweep}")));
     clauses
         .extend(waits_for.iter().map(|sweep| format!("it would first wait for {sweep}, which has some of its tasks")));

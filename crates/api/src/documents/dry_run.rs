@@ -21,6 +21,9 @@ pub struct DryRun {
     pub done: usize,
     /// How many a pilot would leave for later.
     pub postponed: usize,
+    /// What only a run can tell, as it depends on the results of these tasks.
+    #[serde(default)]
+    pub undecided: Option<String>,
     pub hosts: Vec<String>,
     /// The first million of those that would run, in the order of the sweep's files.
     pub tasks: Vec<PlannedTask>,

@@ -80,11 +80,14 @@ pub fn plan_with_chance(
         Form::Svg => plan::svg(&planned),
         Form::Json | Form::Full => {
             let chance = deadline().and_then(|(chance, _)| chance.probability).map(Probability::new);
-            format!("{}\n", plan::json(&planned, chance, clock))
+            let mut document = plan::json(&planned, chance, clock);
+            document["growth"] = json!(preview.note_on_growth());
+            format!("{document}\n")
         }
         Form::Text(columns) => {
             let line = deadline().map(|(chance, deadline)| format!("\n{}\n", deadline_line(chance, deadline, clock)));
-            plan::text(&planned, clock, columns) + &line.unwrap_or_default()
+            let growth = preview.note_on_growth().map(|note| crate::printable(&format!("{note}\n")));
+            plan::text(&planned, clock, columns) + &growth.unwrap_or_default() + &line.unwrap_or_default()
         }
     }
 }

@@ -19,7 +19,8 @@ impl Engine {
         assert_eq!(attempts.contender_count(), self.contending().count());
         for task in workload.tasks() {
             let state = tasks.state(task);
-            let is_met = workload.before(task).iter().all(|&earlier| tasks.state(earlier).has_result());
+            let has_passed = |state: TaskState| state.has_result() || state == TaskState::Skipped;
+            let is_met = workload.before(task).iter().all(|&earlier| has_passed(tasks.state(earlier)));
             assert_eq!(tasks.has_dependencies_met(task), is_met);
             assert!(is_met || !matches!(state, TaskState::Ready | TaskState::Held), "{task:?} is ready too soon");
             assert!(!is_met || !matches!(state, TaskState::Waiting | TaskState::Blocked), "{task:?} waits for nothing");

@@ -48,7 +48,9 @@ pub async fn change_settings(
         let add_overrides = move || {
             let tasks = select_some(&list.sweep, &change.select)?;
             for setting in task_settings {
-                new.overrides.push(TaskOverride::new(tasks.iter().copied(), setting));
+                new.overrides.push(
+                    TaskOverride::new(tasks.iter().copied(), setting).for_all(change.select == Selection::default()),
+                );
                 new.notes.push(describe(setting, &tasks, &list));
             }
             Ok::<_, ServiceError>(new)

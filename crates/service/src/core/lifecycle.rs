@@ -121,7 +121,10 @@ impl Core {
         cx.journal.writes().results().withdraw(given_up);
 
         // A live sweep has gone on while this version was being prepared.
-        if let Some(live) = sweeps.get(id) {
+        if let Some(live) = sweeps.get(id).filter(|_| prepared.succession == Succession::Growth) {
+            let SweepRecord { tasks, results_as_of, overrides, unknown, .. } = record;
+            record = SweepRecord { tasks, results_as_of, overrides, unknown, ..live.record().clone() };
+        } else if let Some(live) = sweeps.get(id) {
             let &SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record();
             let stopped = live.record().stopped.clone();
             record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, stopped, ..record };
@@ -220,7 +223,7 @@ impl Core {
             workers.add_user(worker, id, host);
             sweeps.configure_worker(worker, workers, cx);
             if let Some(hosts) = sweeps.active_hosts(id) {
-                hosts.admit(host, workers, cx);
+                hosts.take_up(host, workers, cx);
                 hosts.refresh(host, workers, cx);
             }
         }
@@ -243,9 +246,19 @@ impl Core {
 
     pub(super) fn handle_sweep_event(&mut self, version: &Arc<SweepVersion>, event: SweepEvent) {
         let id = version.id;
-        let Some(live) = self.sweeps.get_mut(id).filter(|live| Arc::ptr_eq(live.version(), version)) else { return };
+        let Some(live) = self.sweeps.get_mut(id) else { return };
+        let is_present = Arc::ptr_eq(live.version(), version);
+        let is_awaited =
+            matches!(&event, SweepEvent::Admitted { host, .. } if live.hosts().is_admitting(*host, version));
+        if !is_present && !is_awaited {
+            return;
+        }
         match event {
-            SweepEvent::Admitted { host, connection, result } => {
+            SweepEvent::Admitted { host, connection, mut result } => {
+                if let (Ok(admitted), false) = (&mut result, is_present) {
+                    // Each version has its own ids for files.
+                    admitted.cached.clear();
+                }
                 self.sweeps.admitted((id, host), &connection, result, &mut self.workers, &mut self.cx);
             }
             SweepEvent::Planned(reply) => {

@@ -162,8 +162,6 @@ impl SweepPreview {
         store: Option<&Store>,
         at: Moment,
     ) -> Result<Self, ServiceError> {
-        let unskipped = || sweep.workload.tasks().filter(|&task| sweep.skip_reason(task).is_none()).collect();
-        let left: Option<Vec<TaskId>> = left.or_else(|| sweep.skipped().next().map(|_| unskipped()));
         let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
         // A run takes up a host that is off when it returns, unless the policy cannot, or no host is there to begin.
         let is_present = |host: usize| sweep.hosts[host].unusable.is_none() && finding(host).is_none_or(Result::is_ok);
@@ -258,6 +256,15 @@ impl SweepPreview {
             growth.guessed = growth.guessed.iter().filter_map(position).collect();
         }
         self.model.overheads.growth = growth;
+    }
+
+    /// A sentence on which tasks of a growing sweep a plan or a simulation guesses or leaves out, if there are any.
+    pub fn note_on_growth(&self) -> Option<String> {
+        let growth = self.under_way.as_ref().map_or(&self.model.overheads.growth, |running| &running.overheads.growth);
+        let guessed = growth.coverage.guessed.iter().map(|guessed| format!("counts {guessed}"));
+        let clauses =
+            Vec::from_iter(guessed.chain(growth.coverage.left_out.iter().map(|it| format!("leaves out {it}"))));
+        (!clauses.is_empty()).then(|| format!("This {}.", clauses.join(", and ")))
     }
 
     pub(super) fn with_warnings(self, warnings: Vec<Problem>) -> Self {

@@ -9,6 +9,7 @@ use super::intake::revision_for;
 use super::revision::{Intent, Revision};
 use crate::provenance::{RemainingWork, RerunPolicy};
 use crate::queries::task_list::tag_of;
+use crate::sweeps::likely_growth::beyond_open_tasks;
 use crate::{Service, ServiceError, blocking, now};
 
 /// More tasks than this are only counted, as the answer would be too large.
@@ -30,6 +31,7 @@ pub async fn dry_run(service: &Service, submission: Submission) -> Result<DryRun
                 task_count: states.open_count(),
                 done: states.count(TaskState::Done) + states.count(TaskState::Reused),
                 postponed: states.count(TaskState::Postponed),
+                undecided: beyond_open_tasks(sweep, &states),
                 hosts: sweep.hosts.iter().map(|host| host.name.clone()).collect(),
                 tasks: open.take(MOST_TASKS_LISTED).map(|task| planned_task(task, &revision, &left)).collect(),
                 obstacle: left.question.as_ref().map(Message::from),

@@ -469,6 +469,10 @@ impl Revision {
             let after_edit = |it: &TaskOverride| it.after_edit(&former.loaded.sweep, &self.loaded.sweep);
             self.record.overrides = self.record.overrides.iter().filter_map(after_edit).collect();
         }
+        if let (Some(former), Intent::Grow) = (&self.former, &self.intent) {
+            let added = former.loaded.sweep.workload.id_count()..self.loaded.sweep.workload.id_count();
+            self.record.overrides = self.record.overrides.iter().map(|it| it.after_growth(added.clone())).collect();
+        }
         self.loaded = self.loaded.overridden(&self.record.overrides);
     }
 

@@ -82,6 +82,8 @@ enum Admission {
     UnderWay {
         watch: BuildWatch,
         _guard: DropGuard,
+        /// The version that it was begun for, which the sweep may have grown from since.
+        version: Arc<SweepVersion>,
     },
     Granted(Arc<Workspace>),
     Refused {
@@ -96,7 +98,7 @@ pub(crate) struct Admitted {
     missing_programs: Vec<String>,
     gpu_lists: Vec<String>,
     /// The inputs that its disk's cache holds.
-    cached: Vec<FileId>,
+    pub(crate) cached: Vec<FileId>,
     /// The builds of the sweep's environments, or why one has failed.
     environments: Result<BuiltEnvironments, String>,
 }
@@ -192,6 +194,45 @@ impl SweepHosts {
         }
     }
 
+    /// For a version that has only grown from that of `previous`, and so has the same hosts. They stay admitted unless the
+    /// new tasks need more of them, or `setup` would run again at each step, and a slow host would never be ready.
+    pub(super) fn keep_admissions(&mut self, previous: Self) {
+        let needs = |version: &SweepVersion| {
+            let sweep = &version.sweep;
+            let tasks = sweep.tasks_by_environment().into_iter().map(|id| sweep.task(id));
+            let environments = BTreeSet::from_iter(tasks.map(|task| (task.base, task.environment)));
+            let kinds = [TaskFolder::Project, TaskFolder::InPlace].map(|kind| sweep.are_all_folders(kind));
+            (environments, kinds, sweep.folders_of_kind(TaskFolder::InPlace), objection_to_transfer(sweep))
+        };
+        if needs(&self.version) != needs(&previous.version) {
+            return;
+        }
+        let has_same_programs = self.version.programs == previous.version.programs;
+        self.reported_as_shared = previous.reported_as_shared;
+        for (host, before) in self.hosts.iter_mut().zip(previous.hosts) {
+            if has_same_programs || !matches!(before.admission, Admission::Refused { .. }) {
+                host.admission = before.admission;
+                host.gpu_lists = before.gpu_lists;
+                host.environments = before.environments;
+            }
+        }
+    }
+
+    /// Has a new version admitted on the host, unless it has kept the last one's admission.
+    pub(crate) fn take_up(&mut self, id: HostId, workers: &Workers, cx: &mut Context) {
+        if self.get(id).is_some_and(|host| matches!(host.admission, Admission::Pending)) {
+            self.admit(id, workers, cx);
+        } else if let Some(attributes) = self.attributes(id, workers) {
+            cx.dispatcher.handle_attributes(self.version.id, id, &attributes, cx.clock());
+        }
+    }
+
+    /// Whether the host's admission was begun for that version, and is still awaited.
+    pub(crate) fn is_admitting(&self, id: HostId, begun_for: &Arc<SweepVersion>) -> bool {
+        let admission = self.get(id).map(|host| &host.admission);
+        matches!(admission, Some(Admission::UnderWay { version, .. }) if Arc::ptr_eq(version, begun_for))
+    }
+
     pub(crate) fn get(&self, id: HostId) -> Option<&HostUse> {
         self.hosts.get(id.index())
     }
@@ -239,7 +280,11 @@ impl SweepHosts {
         let watch = BuildWatch::default();
         watch.set_closed(worker.state(workers.is_drained(worker), cx).0 != HostState::Connected);
         let abandoned = CancellationToken::new();
-        host.admission = Admission::UnderWay { watch: watch.clone(), _guard: abandoned.clone().drop_guard() };
+        host.admission = Admission::UnderWay {
+            watch: watch.clone(),
+            _guard: abandoned.clone().drop_guard(),
+            version: self.version.clone(),
+        };
         let key = worker.key();
         let version = self.version.clone();
         let service = cx.service.clone();

@@ -31,7 +31,7 @@ pub struct LikelySweep {
 /// What a forecast of only the tasks that can run now leaves out.
 pub(crate) fn beyond_open_tasks(sweep: &Sweep, states: &TaskStates) -> Option<String> {
     let deferred = Some(states.count(TaskState::Deferred)).filter(|&tasks| tasks > 0);
-    let deferred = deferred.map(|tasks| format!("{} that cannot be planned yet", count(tasks, "task")));
+    let deferred = deferred.map(|tasks| format!("{} waiting for a pending part", count(tasks, "task")));
     [sweep.unknown(), deferred].into_iter().flatten().reduce(|unknown, deferred| format!("{unknown}, and {deferred}"))
 }
 

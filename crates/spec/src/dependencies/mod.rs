@@ -24,6 +24,7 @@ use crate::growth::late_sources::Feeds;
 use crate::growth::lineage::Round;
 use crate::growth::ordering;
 use crate::params::value_source::ValueSourceCheck;
+use crate::source::RecordedLookups;
 use crate::sweep::Description;
 use crate::tasks::TaskSet;
 use crate::tasks::array::TaskArray;
@@ -114,8 +115,9 @@ impl DependencyBuilder {
     }
 
     /// The tasks whose outputs reach each value source.
-    pub(crate) fn feeds(&self) -> Feeds {
-        self.value_source_check.feeds(|path| !self.writers.of(&FileRef::literal(path.to_string_lossy())).is_empty())
+    pub(crate) fn feeds(&self, lookups: &mut RecordedLookups) -> Feeds {
+        self.value_source_check
+            .feeds(|path| !self.writers.of(&FileRef::literal(path.to_string_lossy())).is_empty(), lookups)
     }
 
     /// Whether the file is from the tasks that the array's values are from. Its tasks wait for those anyway, so a word

@@ -11,7 +11,7 @@ use super::shape::{Reach, Shape};
 use crate::Problems;
 use crate::dependencies::DependencyBuilder;
 use crate::params::value_source::{Feed, ValueSource};
-use crate::source::Rules;
+use crate::source::{RecordedLookups, Rules};
 use crate::sweep::Description;
 use crate::tasks::array::TaskArray;
 
@@ -24,8 +24,8 @@ fn may_write_anything(array: &TaskArray) -> bool {
 }
 
 /// The tasks whose outputs reach each source, and those that its `<sweep>` is `after` and that may write anything.
-pub(crate) fn feeds(sweep: &Description, dependencies: &DependencyBuilder) -> Feeds {
-    let mut feeds = dependencies.feeds();
+pub(crate) fn feeds(sweep: &Description, dependencies: &DependencyBuilder, lookups: &mut RecordedLookups) -> Feeds {
+    let mut feeds = dependencies.feeds(lookups);
     for (index, source) in sweep.value_sources.iter().enumerate() {
         let named =
             source.after().iter().flat_map(|name| dependencies.named_from(name, source.round(), &sweep.tasks).0);

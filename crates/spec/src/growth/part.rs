@@ -56,12 +56,14 @@ pub enum PartKind {
     Rounds,
 }
 
+type CurrentPaths = Result<Vec<PathBuf>, Problem>;
+
 /// What the awaited tasks have given.
 pub struct Evidence<'a> {
     /// A task's values, or `None` if it was skipped.
     pub values_of: &'a dyn Fn(TaskId) -> Option<TaskValues>,
     /// Keeps those of a glob's matches, by their absolute paths, that a run from nothing would have.
-    pub keep_current: &'a dyn Fn(&FileRef, Vec<PathBuf>) -> Result<Vec<PathBuf>, Problem>,
+    pub keep_current: &'a dyn Fn(&FileRef, Vec<PathBuf>) -> CurrentPaths,
 }
 
 impl TextFile {

@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 use super::late::{LateValues, SweepSite};
 use crate::growth::lineage::Round;
 use crate::growth::part::{Question, TextFile};
+use crate::source::RecordedLookups;
 use crate::tasks::TaskSet;
 use crate::{Position, Problem, Problems};
 
@@ -270,13 +271,18 @@ impl ValueSourceCheck {
     }
 
     /// The writers of each source that has any.
-    pub(crate) fn feeds(&self, is_output: impl Fn(&Path) -> bool) -> BTreeMap<usize, Feed> {
+    pub(crate) fn feeds(
+        &self,
+        is_output: impl Fn(&Path) -> bool,
+        lookups: &mut RecordedLookups,
+    ) -> BTreeMap<usize, Feed> {
         let is_made_by_tasks = |folder: &Path| {
             // An entry that cannot be read says nothing either way.
             let mut entries = WalkDir::new(folder).into_iter().flatten();
             entries.all(|entry| entry.file_type().is_dir() || is_output(entry.path()))
         };
-        let confirmed = self.doubts.iter().filter(|((_, folder), _)| is_made_by_tasks(folder));
+        let confirmed =
+            self.doubts.iter().filter(|((_, folder), _)| lookups.is_made_by_tasks(folder, || is_made_by_tasks(folder)));
         let mut feeds = BTreeMap::<_, Feed>::new();
         for (&index, writers) in self.certain.iter().chain(confirmed.map(|((index, _), writers)| (index, writers))) {
             feeds.entry(index).or_default().extend(writers);

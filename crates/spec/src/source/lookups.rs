@@ -137,6 +137,11 @@ impl RecordedLookups {
         *self.present.entry(path.display().to_string()).or_insert_with(|| path.exists())
     }
 
+    /// Whether only tasks' outputs are in the folder. `look` is called only if that is not recorded yet.
+    pub(crate) fn is_made_by_tasks(&mut self, folder: &Path, look: impl FnOnce() -> bool) -> bool {
+        *self.present.entry(format!("{}\nmade by tasks", folder.display())).or_insert_with(look)
+    }
+
     pub(crate) fn variable(&mut self, name: &str, environment: &Environment) -> Option<String> {
         let value = self.variables.get(name).or(environment.get(name))?.clone();
         self.variables.insert(name.into(), value.clone());

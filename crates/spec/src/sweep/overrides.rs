@@ -29,6 +29,9 @@ pub struct TaskOverride {
     /// Runs of ids, in order.
     tasks: Vec<Range<usize>>,
     setting: TaskSetting,
+    /// Whether it was given to the whole sweep, and so holds for the tasks that this grows by.
+    #[serde(default)]
+    is_for_all: bool,
 }
 
 impl TaskSetting {
@@ -61,7 +64,18 @@ impl TaskOverride {
         let mut ids = Vec::from_iter(tasks.into_iter().map(TaskId::index));
         ids.sort_unstable();
         let runs = ids.chunk_by(|one, next| one + 1 == *next);
-        Self { tasks: runs.map(|run| run[0]..run[0] + run.len()).collect(), setting }
+        Self { tasks: runs.map(|run| run[0]..run[0] + run.len()).collect(), setting, is_for_all: false }
+    }
+
+    /// Says whether the tasks are all of the sweep's.
+    pub fn for_all(self, is_for_all: bool) -> Self {
+        Self { is_for_all, ..self }
+    }
+
+    /// The override once its sweep has grown by the tasks with these ids.
+    pub fn after_growth(&self, added: Range<usize>) -> Self {
+        let added = added.filter(|_| self.is_for_all).map(TaskId::new);
+        Self::new(self.tasks().chain(added), self.setting).for_all(self.is_for_all)
     }
 
     fn tasks(&self) -> impl Iterator<Item = TaskId> {
@@ -81,7 +95,8 @@ impl TaskOverride {
                 && present.workload.has(task)
                 && former.declared_setting(task, self.setting) == present.declared_setting(task, self.setting)
         };
-        Some(Self::new(self.tasks().filter(is_as_it_was), self.setting)).filter(|it| !it.tasks.is_empty())
+        Some(Self::new(self.tasks().filter(is_as_it_was), self.setting).for_all(self.is_for_all))
+            .filter(|it| !it.tasks.is_empty())
     }
 }
 
@@ -92,7 +107,7 @@ impl Sweep {
             return self;
         }
         let mut sweep = Self { overrides: overrides.into(), workload: self.declared.clone(), ..Self::clone(&self) };
-        for TaskOverride { tasks, setting } in overrides {
+        for TaskOverride { tasks, setting, .. } in overrides {
             for task in tasks.iter().cloned().flatten().map(TaskId::new).filter(|&task| self.workload.has(task)) {
                 sweep.change_needs(task, |needs| setting.apply_to(needs));
             }

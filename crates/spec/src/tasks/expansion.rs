@@ -47,7 +47,7 @@ pub(crate) fn expand(
     sweep.tasks.set_existing_names(names);
 
     let sweep = &*sweep;
-    let feeds = late_sources::feeds(sweep, &dependencies);
+    let feeds = late_sources::feeds(sweep, &dependencies, lookups);
     let named = lookups.named_files_mut().map(|named| {
         let is_left_out = |array: &TaskArray, file: &FileRef| {
             let expander = array.lineage().expander.map(|expander| sweep.tasks.task(expander));

@@ -180,6 +180,7 @@ impl LiveSweep {
             live.blocked_outputs = previous.blocked_outputs;
             live.growth = previous.growth;
             if succession == Succession::Growth {
+                live.hosts.keep_admissions(previous.hosts);
                 live.forecaster = previous.forecaster;
                 live.first_host_ready = previous.first_host_ready;
                 live.rerun_suppliers = previous.rerun_suppliers;
