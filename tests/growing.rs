@@ -253,6 +253,42 @@ fn a_forecast_says_what_it_leaves_out_and_learns_the_fan_out_and_the_rounds() {
 }
 
 #[test]
+fn what_a_sweep_has_outgrown_is_no_input_even_if_nothing_else_is_there() {
+    let lab = Lab::new();
+    lab.write("split.sh", "mkdir parts; while read -r sample part; do mkdir -p parts/$sample; echo $part > parts/$sample/$part; done < rows");
+    lab.write(
+        "gen.sh",
+        "for x in $(cat names); do echo \"<tasks><task shell='echo $x' stdout='made/$x'/></tasks>\"; done",
+    );
+    lab.sweep(&format!(
+        "{HOSTS}<tasks><task id='split' shell='sh split.sh' input='rows' output='parts'/>
+        <sweep><match pattern='parts/{{s}}/{{p}}'/><task id='c-{{p}}' shell='cat parts/{{s}}/{{p}}' stdout='c/{{s}}/{{p}}'/></sweep>
+        <sweep><param name='s' values='a b'/><task id='m-{{s}}' shell='cat c/{{s}}/*' input='c/{{s}}' stdout='m/{{s}}'/></sweep>
+        <task id='go' shell='cat go'/>
+        <task id='gen' after='go' if='go.on' shell='sh gen.sh' input='names' stdout='more.xml' expands='more.xml'/>
+        <task id='use' after='gen' shell='cat made/*' input='made' stdout='m/made'/>
+        <task id='all' shell='cat m/*' input='m' stdout='all'/></tasks>"
+    ));
+    for (rows, on, names, all) in [
+        ("a 1\nb 2\n", "true", "x", "1\n2\nx\n"),
+        ("a 1\n", "true", "", "1\n"),
+        ("b 2\n", "true", "x", "2\nx\n"),
+        ("b 2\n", "false", "x", "2\n"),
+    ] {
+        for (name, text) in [("rows", rows), ("go", &format!("on={on}")), ("names", names)] {
+            lab.write(name, text);
+        }
+        run(&lab, &["--rerun-changed"]).exits(0);
+        assert_eq!(lab.read("all"), all);
+        assert_eq!(run(&lab, &[]).exits(0)["done"], 0);
+    }
+    assert_eq!(
+        outcomes(&lab),
+        "split:reused c-2:reused m-a:skipped m-b:reused go:reused gen:skipped use:skipped all:reused"
+    );
+}
+
+#[test]
 fn growth_keeps_a_hosts_setup_and_what_was_set_for_the_whole_sweep() {
     let lab = Lab::new();
     lab.write("flaky.sh", &format!(r#"{GO}; echo >> "$LAB/begun"; [ -e "$LAB/tried$1" ] || ! touch "$LAB/tried$1""#));

@@ -65,6 +65,9 @@ fn growth(sweep: &Sweep) -> String {
         text += "The tasks to come are like:\n";
         text.extend(stand_ins.iter().map(|stand_in| line(&stand_in.task)));
     }
+    if sweep.rests_on_results() {
+        text += "This goes by the results of an earlier run. `run --dry-run` says whether those still hold.\n";
+    }
     if let Some(first) = sweep.skipped().next() {
         let (skipped, reason) = (count(sweep.skipped().count(), "task"), sweep.skip_reason(first).unwrap_or_default());
         text += &format!("It skips {skipped}, such as {}: {reason}\n", sweep.task(first).label());

@@ -42,6 +42,8 @@ pub struct Sweep {
     pub workload: Arc<Workload>,
     /// The warnings and obstacles that reading found. There are no errors.
     pub notes: Problems,
+    /// The absolute paths of its XML files, one to a line. They name the sweep from one run to the next.
+    pub files: Arc<str>,
     tasks: Arc<TaskSet>,
     placements: Arc<Placements>,
     flow: FileFlow,
@@ -54,7 +56,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub(crate) fn of(description: Description, expanded: Expanded, lookups: &mut RecordedLookups) -> Self {
+    pub(crate) fn of(description: Description, expanded: Expanded, files: &str, lookups: &mut RecordedLookups) -> Self {
         let Expanded { workload, flow, growth } = expanded;
         let Description { hosts, placements, tasks, .. } = description;
         let named_files = lookups.named_files_mut().map(|named| named.by_index(&tasks)).unwrap_or_default().into();
@@ -65,6 +67,7 @@ impl Sweep {
             overrides: Arc::default(),
             workload,
             notes: Problems::default(),
+            files: files.into(),
             tasks: tasks.into(),
             placements: placements.into(),
             flow,
@@ -88,6 +91,7 @@ impl Sweep {
             overrides: Arc::default(),
             workload,
             notes: self.notes.clone(),
+            files: self.files.clone(),
             tasks: self.tasks.clone(),
             placements: self.placements.clone(),
             growth: self.growth.clone(),
@@ -307,7 +311,7 @@ impl Sweep {
     }
 
     /// Those of these absolute paths that no task of the sweep declares as an output.
-    pub fn undeclared_among(&self, mut paths: Vec<String>) -> Vec<String> {
+    pub fn undeclared_among(&self, mut paths: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         let mut writers = Writers::default();
         for id in self.workload.tasks().filter(|&id| !paths.is_empty() && self.declares_outputs(id)) {
             let task = self.task(id);
@@ -315,7 +319,7 @@ impl Sweep {
                 writers.insert(output.under(&task.base), id);
             }
         }
-        paths.retain(|path| writers.of(&FileRef::literal(path)).is_empty());
+        paths.retain(|path| writers.of(&FileRef::literal(path.to_string_lossy())).is_empty());
         paths
     }
 

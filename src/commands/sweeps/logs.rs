@@ -37,8 +37,11 @@ pub(crate) async fn logs(args: LogsArgs, context: Context) -> CommandResult {
     let states: &[TaskState] = if failed { &[TaskState::Failed] } else { &[] };
     let mut tasks = client.tasks(&sweep, &selection, states).await?.tasks;
     let needs_headings = tasks.len() != 1;
+    let are_all_skipped = !tasks.is_empty() && tasks.iter().all(|task| task.state == TaskState::Skipped);
     tasks.retain(|task| follow || !task.attempts.is_empty() || task.state == TaskState::Reused);
-    if tasks.is_empty() {
+    if are_all_skipped {
+        say("Those tasks are skipped, and so print nothing. `gleaner why` gives the reason.");
+    } else if tasks.is_empty() {
         say("None of those tasks has begun. `gleaner why` says what they wait for, and --follow waits for them.");
     }
     let reader = LogReader { client: &client, sweep: &sweep, follow, only_stdout, only_stderr };

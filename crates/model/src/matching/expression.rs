@@ -160,6 +160,23 @@ impl Operator {
 }
 
 impl Term {
+    /// The names in the term whose values it orders or computes with.
+    pub fn names_of_numbers(&self) -> Vec<&str> {
+        match self {
+            Self::Constant(_) | Self::Attribute(_) | Self::Datum(_) => Vec::new(),
+            Self::Not(inner) => inner.names_of_numbers(),
+            Self::Among(one, others) => [&**one].into_iter().chain(others).flat_map(Self::names_of_numbers).collect(),
+            Self::Both(operator, terms) => {
+                let takes_texts = matches!(operator, Operator::Equal | Operator::Unequal | Operator::Like);
+                let sides = [&terms.0, &terms.1].map(|side| match side {
+                    Self::Attribute(name) if !takes_texts => vec![name.as_str()],
+                    other => other.names_of_numbers(),
+                });
+                sides.concat()
+            }
+        }
+    }
+
     /// The term's constants, attributes and data, from the left.
     fn leaves(&self) -> Vec<&Self> {
         match self {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::data::gather::GatheredInput;
+use crate::data::outgrown::outgrown_in;
 use crate::data::project::Project;
 use crate::data::scratch::Scratch;
 use crate::data::virtual_environments;
@@ -175,7 +176,10 @@ impl SweepInputs {
         store: &Store,
     ) -> io::Result<InputEntries> {
         if task.folder != TaskFolder::Project {
-            return self.find(task, input, |_| true);
+            return self.entries_or(input_key(task, input), || {
+                let outgrown = outgrown_in(loaded, &input.under(&task.base), store).map_err(io::Error::other)?;
+                self.take_from(input, &task.base, |file| !outgrown.contains(file)).map(InputEntries::from)
+            });
         }
         let project = Project::of(&task.base, loaded, self, store)?;
         self.entries_or(input_key(task, input), || {

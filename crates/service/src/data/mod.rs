@@ -10,6 +10,7 @@ pub(crate) mod in_place;
 pub(crate) mod inputs;
 pub(crate) mod intermediates;
 pub(crate) mod links;
+pub(crate) mod outgrown;
 pub(crate) mod parking;
 pub(crate) mod project;
 pub(crate) mod publish;

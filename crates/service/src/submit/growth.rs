@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gleaner_api::documents::count;
-use gleaner_model::{FileRef, SweepId, Task, TaskFolder};
+use gleaner_model::{FileRef, SweepId, TaskFolder};
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Description, Store, StoreError};
 use serde::de::IgnoredAny;
 
 use crate::data::inputs::SweepInputs;
-use crate::provenance::{refuse_shared_outputs, some_of};
+use crate::provenance::refuse_shared_outputs;
 use crate::submit::revision::{Intent, Revision, SweepCopy, TaskIndex, revise};
 use crate::submit::unfolding::Unfolding;
 use crate::submit::version::LoadedSweep;
@@ -88,7 +88,7 @@ fn draft(former: SweepCopy, request: GrowthRequest, store: &Store) -> Result<Dra
     let mut revision = None;
     if !source.findings().agree_with(&findings) {
         if loaded.sweep.pending_parts().is_empty() {
-            store.growth().remember(&source)?;
+            store.growth().remember(&loaded.sweep.files, source.findings())?;
         }
         let mut notes = outcome.news;
         let new_warnings = loaded
@@ -99,7 +99,8 @@ fn draft(former: SweepCopy, request: GrowthRequest, store: &Store) -> Result<Dra
             .filter(|it| former.loaded.sweep.notes.warnings.iter().all(|old| old != *it));
         notes.extend(new_warnings.map(Problem::in_one_line));
         notes.extend(note_on_tasks(&loaded.sweep, &former.loaded.sweep));
-        notes.extend(note_on_leftovers(&loaded, &former.loaded.sweep, store)?);
+        let empty = loaded.sweep.empty_sources().iter().filter(|it| !former.loaded.sweep.empty_sources().contains(it));
+        notes.extend(empty.map(|source| format!("`{source}` gives no values, and so no tasks")));
         let record = former.record.clone();
         let former = Some(former);
         revision = Some(Revision {
@@ -119,24 +120,6 @@ fn draft(former: SweepCopy, request: GrowthRequest, store: &Store) -> Result<Dra
 fn note_on_tasks(sweep: &Sweep, former: &Sweep) -> Option<String> {
     let added = sweep.workload.len().checked_sub(former.workload.len()).filter(|&added| added > 0)?;
     Some(format!("The sweep has grown by {}", count(added, "task")))
-}
-
-/// Once all tasks are known, names the files that only look like theirs, as when an earlier run had more rounds.
-fn note_on_leftovers(loaded: &LoadedSweep, former: &Sweep, store: &Store) -> Result<Option<String>, StoreError> {
-    let Some(first) = former.stand_ins().first().filter(|_| loaded.sweep.stand_ins().is_empty()) else {
-        return Ok(None);
-    };
-    let mut paths = Vec::new();
-    for Task { outputs, base, .. } in former.stand_ins().iter().map(|stand_in| &stand_in.task) {
-        for output in outputs.iter().map(|output| output.under(base)) {
-            let written = store.outputs().with_prefix(output.fixed_start())?.into_iter().map(|file| file.stamp.path);
-            paths.extend(written.filter(|path| output.covers(path) && Path::new(path).is_file()));
-        }
-    }
-    let paths = loaded.sweep.undeclared_among(paths);
-    let names = paths.iter().map(|path| Path::new(path).strip_prefix(&first.task.base).unwrap_or(path.as_ref()));
-    let names = Some(some_of(names.map(|name| name.display().to_string()))).filter(|_| !paths.is_empty());
-    Ok(names.map(|names| format!("Tasks that the sweep no longer has wrote {names}, which no task here is given")))
 }
 
 /// Takes copies of the user's files that tasks will need which cannot run yet, so that an edit does not disturb those

@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use crate::attempts::checkpoints::SavedCheckpoint;
 use crate::data::inputs::{InputSnapshot, SweepInputs};
+use crate::data::outgrown::{note_on_outgrown, remember_grown};
 use crate::data::parking;
 use crate::data::project::take_projects;
 use crate::data::publish::Publisher;
@@ -330,6 +331,12 @@ impl Revision {
             take_inputs_ahead(&self.loaded.sweep, &inputs, store)?;
         }
         self.record.unknown = self.loaded.sweep.unknown();
+        let former = self.former.as_ref().filter(|_| matches!(self.intent, Intent::Grow)).map(|it| &it.loaded.sweep);
+        remember_grown(&self.loaded, former.map_or(0, |sweep| sweep.workload.id_count()), store)?;
+        let is_newly_whole = has_new_inputs || former.is_some_and(|sweep| sweep.unknown().is_some());
+        if self.loaded.sweep.may_grow() && self.record.unknown.is_none() && is_newly_whole {
+            left.notes.extend(note_on_outgrown(&self.loaded, store)?);
+        }
         let succession = if matches!(self.intent, Intent::Grow) { Succession::Growth } else { Succession::Revision };
         let snapshot = inputs.take_all(&self.loaded, states.open(), store)?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];

@@ -12,6 +12,7 @@ use gleaner_model::{Environment, FileRef, TaskFolder, TaskId};
 use gleaner_spec::{Evidence, Finding, PartKind, PendingPart, Problem, Sweep, SweepSource, TaskValues};
 use gleaner_store::{Digest, PublishStage, ResultVersion, Store, StoreError};
 
+use crate::data::outgrown::has_current_file;
 use crate::queries::results::rows::read_in_place;
 use crate::queries::values::ResultValues;
 use crate::submit::version::LoadedSweep;
@@ -89,7 +90,7 @@ impl<'a> Unfolding<'a> {
             }
             let mut candidates = Vec::new();
             for part in due {
-                if self.outcome.stuck.contains_key(part.key()) {
+                if self.outcome.stuck.contains_key(part.key()) || self.source.findings().get(part.key()).is_some() {
                     continue;
                 }
                 match find(&loaded, part, self.store)? {
@@ -184,7 +185,13 @@ fn find(
         let kept = keep_current(loaded, &awaited, glob, matches, store).map_err(|error| failure.replace(Some(error)));
         kept.unwrap_or(Ok(Vec::new()))
     };
-    let found = sweep.find(part, &Evidence { values_of: &values_of, keep_current: &keep_current });
+    let has_current_file = |input: &FileRef| {
+        has_current_file(loaded, input, store).map_err(|error| failure.replace(Some(error))).unwrap_or(true)
+    };
+    let found = sweep.find(
+        part,
+        &Evidence { values_of: &values_of, keep_current: &keep_current, has_current_file: &has_current_file },
+    );
     failure.into_inner().map_or(Ok(found), Err)
 }
 

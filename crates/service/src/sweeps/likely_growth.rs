@@ -46,7 +46,7 @@ impl LikelySweep {
         if known.pending_parts().is_empty() {
             return Ok(Self { sweep: known, growth: ExpectedGrowth::default() });
         }
-        let past = store.map(|store| store.growth().past_findings(&source)).transpose()?.unwrap_or_default();
+        let past = store.map(|store| store.growth().past_findings(&known.files)).transpose()?.unwrap_or_default();
         let mut sweep = known.clone();
         let mut grounds = BTreeSet::new();
         // A repeat's doubt outweighs that of the parts in its rounds.

@@ -221,7 +221,7 @@ impl DependencyBuilder {
                 } else if !may_be_elsewhere && (may_grow || !looked_for.contains_key(&file)) {
                     let missing = match *looked_for.entry(file.clone()).or_insert_with(|| exists(&file)) {
                         false => Missing::File(file, input.clone()),
-                        true if may_grow && (file.is_glob || Path::new(&file.path).is_dir()) => Missing::Writer(file),
+                        true if may_grow => Missing::Writer(file, input.clone()),
                         true => continue,
                     };
                     wants.lacks.push(Lack { task: id, missing, position: position_of(input).clone() });

@@ -32,8 +32,8 @@ pub(crate) struct Lack {
 pub(crate) enum Missing {
     /// An input that does not exist, by its absolute path and as the task names it.
     File(FileRef, FileRef),
-    /// A folder or glob that has files, which may be what an earlier run has left.
-    Writer(FileRef),
+    /// One that exists, but may be what an earlier run has left.
+    Writer(FileRef, FileRef),
     /// A name in `after`.
     Name(String),
 }
@@ -49,12 +49,5 @@ impl Wants {
         let wanted = self.names.entry(name.into()).or_default();
         wanted.tasks.push(task);
         wanted.is_an_id = is_an_id;
-    }
-}
-
-impl Missing {
-    /// Whether this says that no task writes the input with that absolute path.
-    pub(crate) fn is_unwritten(&self, input: &FileRef) -> bool {
-        matches!(self, Self::File(file, _) | Self::Writer(file) if file == input)
     }
 }

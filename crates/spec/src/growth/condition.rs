@@ -61,9 +61,18 @@ impl Condition {
                     false => problem.suggest_among(value, values.keys().map(String::as_str)),
                 });
             };
-            let number = text.parse().ok().filter(|number: &f64| number.is_infinite());
-            let value = if number.is_some() { Value::Known(text.as_str().into(), number) } else { datum(text) };
-            attributes.values.insert(written.clone(), value);
+            // `92%` is 92, as it is written. `NaN` is a number too, for which no comparison holds.
+            let number = text.trim_end_matches('%').parse().ok();
+            let found = if number.is_some() { Value::Known(text.as_str().into(), number) } else { datum(text) };
+            let mut of_numbers = self.formula.expression.clauses.iter().flat_map(|it| it.term.names_of_numbers());
+            if found.as_number().is_none() && of_numbers.any(|name| name == written) {
+                let problem = format!("{}: `{value}` of `{label}` is `{text}`, which is not a number", self.written);
+                return Err(self
+                    .position
+                    .problem(problem)
+                    .suggest("end the line after the number, or go on with another name=value"));
+            }
+            attributes.values.insert(written.clone(), found);
         }
         Ok(self.formula.unmet(&attributes).map(|clause| Unmet {
             clause: self.formula.cite(clause, &attributes),

@@ -21,9 +21,9 @@ pub enum Finding {
     Matches(Vec<String>),
     /// A table, a file of lines, or the XML that a task `expands` to.
     Text(String),
-    /// A task's `if` holds.
+    /// A task's `if` holds, or its input is there.
     Holds,
-    /// It does not, because of this clause.
+    /// It does not, because of this clause, or this input is not there.
     Unmet(String),
     /// The task whose `if` or `expands` this is fails, for this reason.
     Faulty(String),

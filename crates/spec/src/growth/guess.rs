@@ -59,6 +59,9 @@ impl PendingPart {
                 let finding = Finding::Rounds { done: round + guessed as u32, is_over: true, sides: Vec::new() };
                 return Some(Guess { finding, ground, scales: further.map(|rounds| rounds / guessed.max(1.0)) });
             }
+            (Question::Input { .. }, _) => {
+                return Some(Guess { finding: Finding::Holds, ground: Ground::Given, scales: [1.0; 9] });
+            }
             (Question::Condition(..), last) => {
                 let ground = if last.is_some() { Ground::LastRun } else { Ground::Given };
                 return Some(Guess { finding: last.unwrap_or(Finding::Holds), ground, scales: [1.0; 9] });

@@ -50,6 +50,9 @@ pub(crate) struct Growth {
     /// The tasks that fail without running, each with why.
     faulty: BTreeMap<TaskId, String>,
     stand_ins: Vec<StandIn>,
+    /// The late sources that have turned out to have no values, as they are written.
+    empty_sources: Vec<String>,
+    has_findings: bool,
     /// The first ordinal at which tasks that are not known may come to stand.
     first_gap: Option<usize>,
 }
@@ -116,8 +119,8 @@ impl Sweep {
         let Growth { pending, deferred, skipped, faulty, .. } = self.growth();
         // The last task is the likeliest not to be done.
         let mut is_over = |task: &TaskId| {
-            skipped.contains_key(task)
-                || !deferred.contains_key(task) && !faulty.contains_key(task) && has_result(self.id_of(*task))
+            !faulty.contains_key(task)
+                && (skipped.contains_key(task) || !deferred.contains_key(task) && has_result(self.id_of(*task)))
         };
         pending
             .iter()
@@ -175,6 +178,16 @@ impl Sweep {
     /// Whether tasks that are not known may come to stand before this one.
     pub fn may_move(&self, id: TaskId) -> bool {
         self.growth().first_gap.is_some_and(|gap| self.workload.ordinal(id) >= gap)
+    }
+
+    /// The globs and files of parameters that have turned out to have no values.
+    pub fn empty_sources(&self) -> &[String] {
+        &self.growth().empty_sources
+    }
+
+    /// Whether results have had a say in which tasks there are.
+    pub fn rests_on_results(&self) -> bool {
+        self.growth().has_findings
     }
 
     /// One for each `<task>` whose tasks are not known yet.

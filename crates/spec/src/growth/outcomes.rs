@@ -7,7 +7,7 @@ use gleaner_model::{FileRef, GateId, TaskId, Workload};
 
 use super::condition::{Asker, TaskNames, earlier_among};
 use super::late_sources::Feeds;
-use super::lineage::Origin;
+use super::lineage::{Origin, Round};
 use super::part::{PartKind, PendingPart, Question};
 use super::pending::{PendingParts, may_be_called};
 use super::shape::{Reach, Shape, has_marks, may_be_folder};
@@ -21,11 +21,12 @@ use crate::tasks::repeat::names_a_round;
 /// With more errors than this, the conditions of further tasks are not read, as each may take a search of the graph.
 const MOST_ERRORS: usize = 2;
 
-/// What a task's `if` says.
+/// Whether a task is to run.
+#[derive(PartialEq)]
 enum Verdict {
     Runs,
-    Skipped(String),
-    /// The index of the condition's part.
+    Skipped(Arc<str>),
+    /// The index of the part that will tell.
     Pending(usize),
 }
 
@@ -39,6 +40,9 @@ struct Upstream {
     /// Nothing is known of those, not even their outputs.
     awaits_expansion: bool,
     has_skipped: bool,
+    /// One of them has `expands`, and one has come from such a task.
+    has_expander: bool,
+    has_generated: bool,
 }
 
 impl Upstream {
@@ -48,6 +52,8 @@ impl Upstream {
             is_incomplete: self.is_incomplete || other.is_incomplete,
             awaits_expansion: self.awaits_expansion || other.awaits_expansion,
             has_skipped: self.has_skipped || other.has_skipped,
+            has_expander: self.has_expander || other.has_expander,
+            has_generated: self.has_generated || other.has_generated,
         }
     }
 }
@@ -57,10 +63,13 @@ struct Outcomes<'a> {
     workload: &'a Workload,
     findings: &'a Findings,
     dependencies: &'a DependencyBuilder,
-    feeds: &'a Feeds,
     pending: PendingParts<'a>,
     names: TaskNames<'a>,
     growth: Growth,
+    /// What the tasks that findings have given would write for any other findings.
+    outgrown: BTreeSet<Shape>,
+    /// The index of the part that asks after each input, by its key.
+    input_parts: BTreeMap<String, usize>,
     /// What each task passes on, by its index.
     of_tasks: Vec<Upstream>,
     of_gates: BTreeMap<GateId, Upstream>,
@@ -82,10 +91,11 @@ pub(crate) fn work_out(
         workload,
         findings,
         dependencies,
-        feeds,
+        outgrown: outputs_of_grown_tasks(sweep),
+        input_parts: BTreeMap::new(),
         pending: PendingParts::of(sweep, feeds, &wants, &workload.graph),
         names: TaskNames::new(&sweep.tasks, dependencies.ids()),
-        growth: Growth { has_parts: true, ..Growth::default() },
+        growth: Growth { has_parts: true, has_findings: !findings.is_empty(), ..Growth::default() },
         of_tasks: vec![Upstream::default(); workload.len()],
         of_gates: BTreeMap::new(),
         of_inputs: BTreeMap::new(),
@@ -102,6 +112,19 @@ pub(crate) fn work_out(
     outcomes.into_growth()
 }
 
+/// The shapes of the outputs of tasks that are there for a late source's values, or for the rounds of a finished repeat.
+fn outputs_of_grown_tasks(sweep: &Description) -> BTreeSet<Shape> {
+    let depends_on_findings = |array: &&TaskArray| {
+        let lineage = array.lineage();
+        let is_over = |round: Round| sweep.tasks.repeats().get(round.repeat).is_some_and(|repeat| repeat.is_over);
+        lineage.unknown_until.is_empty()
+            && (lineage.round.is_some_and(is_over)
+                || lineage.sources.iter().any(|&it| sweep.value_sources[it].is_late()))
+    };
+    let tasks = sweep.tasks.arrays().iter().filter(depends_on_findings).map(TaskArray::for_any_values);
+    tasks.flat_map(|task| Vec::from_iter(task.outputs.iter().map(|it| Shape::of_file(&it.under(&task.base))))).collect()
+}
+
 impl Outcomes<'_> {
     fn upstream_of(&mut self, task: TaskId) -> Upstream {
         let graph = &self.workload.graph;
@@ -109,8 +132,12 @@ impl Outcomes<'_> {
         for &index in self.pending.dependants.get(&task).into_iter().flatten() {
             let awaits_expansion = self.pending.parts[index].kind() == PartKind::Expansion
                 || graph.before(task).iter().any(|&earlier| self.sweep.tasks.form(earlier).expands().is_some());
-            upstream =
-                upstream.and(Upstream { part: Some(index), is_incomplete: true, awaits_expansion, has_skipped: false });
+            upstream = upstream.and(Upstream {
+                part: Some(index),
+                is_incomplete: true,
+                awaits_expansion,
+                ..Upstream::default()
+            });
         }
         for &gate in graph.awaited_by(task) {
             let earlier = graph.gate(gate).earlier.iter().map(|earlier| self.of_tasks[earlier.index()]);
@@ -121,73 +148,101 @@ impl Outcomes<'_> {
     }
 
     /// Decides on a task whose earlier ones have been decided on.
-    fn settle(&mut self, id: TaskId, lacks: Vec<Lack>, problems: &mut Problems) {
+    fn settle(&mut self, id: TaskId, mut lacks: Vec<Lack>, problems: &mut Problems) {
         let mut upstream = self.upstream_of(id);
-        let mut skip = None;
-        if upstream.part.is_none() && (upstream.has_skipped || !lacks.is_empty()) {
-            skip = self.lack_of_an_input(id, &lacks);
+        let mut verdict = Verdict::Runs;
+        if upstream.part.is_none() && upstream.has_skipped {
+            verdict = self.judge_suppliers(id);
         }
-        if skip.is_none() && !upstream.is_incomplete {
-            match self.judge_condition(id, problems) {
-                Verdict::Runs => {}
-                Verdict::Skipped(reason) => skip = Some(reason.into()),
-                Verdict::Pending(part) => upstream.part = Some(part),
-            }
+        if upstream.part.is_none() && verdict == Verdict::Runs {
+            verdict = self.judge_unwritten_inputs(id, &mut lacks, upstream);
         }
-        if skip.is_none() {
-            self.refuse_reading_later_rounds(id, problems);
-            for lack in lacks.into_iter().filter(|lack| !self.is_excused(lack, upstream)) {
-                self.dependencies.report(lack, &self.sweep.tasks, problems);
-            }
+        if !upstream.is_incomplete && verdict == Verdict::Runs {
+            verdict = self.judge_condition(id, problems);
         }
-        self.of_tasks[id.index()] = match (skip, upstream.part) {
-            (Some(reason), _) => {
+        let array = self.sweep.tasks.array(id);
+        upstream.has_expander |= array.form().expands().is_some();
+        upstream.has_generated |= array.lineage().expander.is_some();
+        match verdict {
+            Verdict::Skipped(reason) => {
                 self.growth.skipped.insert(id, reason);
-                Upstream { has_skipped: true, ..Upstream::default() }
+                let has_expander = upstream.has_expander;
+                self.of_tasks[id.index()] = Upstream { has_skipped: true, has_expander, ..Upstream::default() };
+                return;
             }
-            (None, part) => {
-                self.growth.deferred.extend(part.map(|part| (id, part)));
-                Upstream { has_skipped: false, ..upstream }
-            }
-        };
+            Verdict::Pending(part) => upstream.part = Some(part),
+            Verdict::Runs => {}
+        }
+        self.refuse_reading_later_rounds(id, problems);
+        for lack in lacks.into_iter().filter(|lack| !self.is_excused(lack, upstream)) {
+            self.dependencies.report(lack, &self.sweep.tasks, problems);
+        }
+        self.growth.deferred.extend(upstream.part.map(|part| (id, part)));
+        self.of_tasks[id.index()] = Upstream { has_skipped: false, ..upstream };
     }
 
-    /// Why the task is skipped, if one of its inputs would have come only from tasks that are skipped or do not exist.
-    fn lack_of_an_input(&mut self, id: TaskId, lacks: &[Lack]) -> Option<Arc<str>> {
+    /// A task is skipped if one of its inputs would have come only from tasks that are.
+    fn judge_suppliers(&mut self, id: TaskId) -> Verdict {
         let task = self.sweep.tasks.task(id);
-        let feeds = self.feeds;
-        // A task that has given a source its values cannot be a reader of that source's tasks.
-        let is_void_for_it = |array: &TaskArray| {
-            let mut own_feeds = array.lineage().sources.iter().filter_map(|source| feeds.get(source));
-            array.lineage().is_void && own_feeds.all(|feed| !feed.contains(&id))
-        };
-        task.inputs.iter().find_map(|input| {
-            let file = input.under(&task.base);
-            if let Some(known) = self.of_inputs.get(&file) {
-                return known.clone();
+        let reason = task.inputs.iter().find_map(|input| {
+            let reason = self.of_inputs.entry(input.under(&task.base)).or_insert_with_key(|file| {
+                let writers = Vec::from_iter(self.dependencies.writers_of(file).into_iter().filter(|&it| it != id));
+                let first =
+                    writers.first().filter(|_| writers.iter().all(|it| self.growth.skipped.contains_key(it)))?;
+                let label = self.sweep.tasks.task(*first).label();
+                Some(format!("its input `{}` would come from {label}, which is skipped", input.path).into())
+            });
+            reason.clone()
+        });
+        reason.map_or(Verdict::Runs, Verdict::Skipped)
+    }
+
+    /// Takes from the `lacks` the inputs that tasks would have written, had the sweep grown otherwise. An earlier run may
+    /// have left such files, so a look at the disk does not tell whether they are there.
+    fn judge_unwritten_inputs(&mut self, id: TaskId, lacks: &mut Vec<Lack>, upstream: Upstream) -> Verdict {
+        let array = self.sweep.tasks.array(id);
+        let mut verdict = Verdict::Runs;
+        lacks.retain(|Lack { missing, position, .. }| {
+            let (Missing::File(file, input) | Missing::Writer(file, input)) = missing else { return true };
+            let shape = Shape::of_file(file);
+            let is_outgrown = self.outgrown.iter().any(|output| output.may_meet(&shape, Reach::Narrow));
+            if !is_outgrown && !upstream.has_expander {
+                return true;
             }
-            let writers =
-                Vec::from_iter(self.dependencies.writers_of(&file).into_iter().filter(|&writer| writer != id));
-            let is_lacking = lacks.iter().any(|lack| lack.missing.is_unwritten(&file));
-            let reason = match writers.first() {
-                Some(&first) if writers.iter().all(|writer| self.growth.skipped.contains_key(writer)) => {
-                    let label = self.sweep.tasks.task(first).label();
-                    Some(format!("its input `{}` would come from {label}, which is skipped", input.path))
+            let key = format!("{}/input {}", array.key(), input.path);
+            let name = &input.path;
+            match self.findings.get(&key) {
+                _ if verdict != Verdict::Runs => {}
+                // A task has written other tasks, but not the one that is counted on.
+                Some(Finding::Unmet(_)) if !is_outgrown && upstream.has_generated => {
+                    let problem = position.problem(format!("the input `{name}` does not exist, and no task writes it"));
+                    self.growth.faulty.insert(id, problem.in_one_line());
                 }
-                None if is_lacking && self.pending.would_write(&file, Reach::Narrow).any(is_void_for_it) => {
-                    Some(format!("its input `{}` would come from a parameter that has no values", input.path))
+                Some(Finding::Unmet(_)) => {
+                    verdict = Verdict::Skipped(
+                        format!("the sweep has grown by no task that writes its input `{name}`").into(),
+                    );
                 }
-                _ => None,
-            };
-            self.of_inputs.entry(file).or_insert(reason.map(Arc::from)).clone()
-        })
+                Some(_) => {}
+                None => {
+                    let parts = &mut self.pending.parts;
+                    verdict = Verdict::Pending(*self.input_parts.entry(key).or_insert_with_key(|key| {
+                        let question = Question::Input { name: name.clone(), file: file.clone() };
+                        parts.push(PendingPart::of(key, position, question, Vec::new()));
+                        parts.len() - 1
+                    }));
+                }
+            }
+            false
+        });
+        verdict
     }
 
     fn judge_condition(&mut self, id: TaskId, problems: &mut Problems) -> Verdict {
         let array = self.sweep.tasks.array(id);
         let Some(form) = array.form().condition() else { return Verdict::Runs };
         let key = array.key_of(id.index(), &form.as_attribute());
-        let skipped = |clause: &str| Verdict::Skipped(format!("its condition {clause} does not hold"));
+        let skipped = |clause: &str| Verdict::Skipped(format!("its condition {clause} does not hold").into());
         match self.findings.get(&key) {
             Some(Finding::Unmet(clause)) => return skipped(clause),
             Some(Finding::Faulty(reason)) => drop(self.growth.faulty.insert(id, reason.clone())),
@@ -210,8 +265,12 @@ impl Outcomes<'_> {
                         .flatten()
                         .map_or(Verdict::Runs, |unmet| skipped(&unmet.clause));
                 }
-                let (position, question) = (form.position().clone(), Question::Condition(id, condition));
-                self.pending.parts.push(PendingPart { key, position, question, awaited, awaited_parts: Vec::new() });
+                self.pending.parts.push(PendingPart::of(
+                    &key,
+                    form.position(),
+                    Question::Condition(id, condition),
+                    awaited,
+                ));
                 return Verdict::Pending(self.pending.parts.len() - 1);
             }
         }
@@ -224,7 +283,7 @@ impl Outcomes<'_> {
         upstream.awaits_expansion
             || match &lack.missing {
                 Missing::File(file, _) => self.pending.would_write(file, Reach::Wide).any(is_awaited),
-                Missing::Writer(_) => true,
+                Missing::Writer(..) => true,
                 Missing::Name(name) => self.pending.stand_ins.iter().any(|(array, stand_in)| {
                     (array.lineage().is_void || is_awaited(array)) && may_be_called(stand_in, name, false)
                 }),
@@ -292,7 +351,7 @@ impl Outcomes<'_> {
             let file = match &part.question {
                 Question::Matches { glob, base, .. } => glob.under(base),
                 Question::Values(file) | Question::Expansion(_, file) => FileRef::literal(file.path.to_string_lossy()),
-                Question::Condition(..) | Question::NextRound { .. } => continue,
+                Question::Condition(..) | Question::Input { .. } | Question::NextRound { .. } => continue,
             };
             for task in part.awaited.iter().map(|&task| tasks.task(task)) {
                 let is_read = |output: &FileRef| {
@@ -315,6 +374,10 @@ impl Outcomes<'_> {
         }
         let unknown = pending.stand_ins.iter().filter(|(array, _)| !array.lineage().is_void);
         growth.stand_ins = unknown.map(|(array, task)| StandIn::of(task, array.form().position())).collect();
+        let void = sweep.tasks.arrays().iter().filter(|array| array.lineage().is_void);
+        let sources = BTreeSet::from_iter(void.flat_map(|array| &array.lineage().sources));
+        let sources = sources.into_iter().map(|&source| &sweep.value_sources[source]);
+        growth.empty_sources = sources.filter_map(|source| source.if_empty()).map(String::from).collect();
         let has_expansions = !sweep.tasks.pending_expansions().is_empty();
         let is_a_gap = |array: &&TaskArray| {
             !array.lineage().unknown_until.is_empty() || has_expansions && array.lineage().expander.is_some()

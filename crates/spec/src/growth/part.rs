@@ -32,6 +32,9 @@ pub(crate) enum Question {
     Expansion(TaskId, TextFile),
     /// Is the task to run?
     Condition(TaskId, Condition),
+    /// Is there more of this input than tasks have left that the sweep no longer has? No task writes it now. It is named
+    /// by its absolute path.
+    Input { name: String, file: FileRef },
     /// Does another round follow this one? The condition is missing while the round's tasks are not all known.
     NextRound { round: u32, most: u32, has_until: bool, until: Option<Condition>, sides: Vec<(f64, f64)> },
 }
@@ -64,6 +67,8 @@ pub struct Evidence<'a> {
     pub values_of: &'a dyn Fn(TaskId) -> Option<TaskValues>,
     /// Keeps those of a glob's matches, by their absolute paths, that a run from nothing would have.
     pub keep_current: &'a dyn Fn(&FileRef, Vec<PathBuf>) -> CurrentPaths,
+    /// Whether an input, by its absolute path, has a file that is not from a task which the sweep has outgrown.
+    pub has_current_file: &'a dyn Fn(&FileRef) -> bool,
 }
 
 impl TextFile {
@@ -75,6 +80,10 @@ impl TextFile {
 }
 
 impl PendingPart {
+    pub(super) fn of(key: &str, position: &Position, question: Question, awaited: Vec<TaskId>) -> Self {
+        Self { key: key.into(), position: position.clone(), question, awaited, awaited_parts: Vec::new() }
+    }
+
     /// The part's place among the sweep's findings.
     pub fn key(&self) -> &str {
         &self.key
@@ -84,7 +93,7 @@ impl PendingPart {
         match self.question {
             Question::Matches { .. } | Question::Values(_) => PartKind::Values,
             Question::Expansion(..) => PartKind::Expansion,
-            Question::Condition(..) => PartKind::Condition,
+            Question::Condition(..) | Question::Input { .. } => PartKind::Condition,
             Question::NextRound { .. } => PartKind::Rounds,
         }
     }
@@ -97,6 +106,7 @@ impl PendingPart {
             }
             Question::Expansion(_, file) => format!("the tasks in `{}`", file.name),
             Question::Condition(_, condition) => format!("the outcome of {}", condition.written()),
+            Question::Input { name, .. } => format!("the files in `{name}`"),
             Question::NextRound { round, most, .. } if round < most => {
                 format!("the rounds after round {round} (of at most {most})")
             }
@@ -122,16 +132,18 @@ impl PendingPart {
     pub(super) fn find(&self, evidence: &Evidence, is_void: bool) -> Result<(Finding, Option<String>), Problem> {
         let at_part = |problem: Problem| problem.at(&self.position);
         Ok(match &self.question {
-            Question::Matches { written, glob, base } => {
+            Question::Matches { glob, base, .. } => {
                 let whole = |path: &String| normalize(&base.join(path));
                 let mut matches = params::search(glob, base).map_err(at_part)?;
                 let current = (evidence.keep_current)(&glob.under(base), matches.iter().map(whole).collect());
                 let current = BTreeSet::from_iter(current.map_err(at_part)?);
                 matches.retain(|path| current.contains(&whole(path)));
-                let news = matches.is_empty().then(|| format!("`{written}` matches nothing, so it makes no tasks"));
-                (Finding::Matches(matches), news)
+                (Finding::Matches(matches), None)
             }
             Question::Values(file) if is_void && !file.is_current(evidence)? => (Finding::Text(String::new()), None),
+            Question::Expansion(..) if is_void => (Finding::Text(String::new()), None),
+            Question::Input { file, .. } if (evidence.has_current_file)(file) => (Finding::Holds, None),
+            Question::Input { name, .. } => (Finding::Unmet(name.clone()), None),
             Question::Values(file) | Question::Expansion(_, file) => {
                 (Finding::Text(text::read(&file.path, &file.name, file.charset).map_err(at_part)?), None)
             }

@@ -60,18 +60,11 @@ impl<'a> PendingParts<'a> {
 
     fn list(&mut self, feeds: &Feeds) {
         let Description { value_sources, tasks, .. } = self.sweep;
-        let part = |key: &str, position: &crate::Position, question, awaited| PendingPart {
-            key: key.into(),
-            position: position.clone(),
-            question,
-            awaited,
-            awaited_parts: Vec::new(),
-        };
         for (index, source) in value_sources.iter().enumerate() {
             let Some((key, question)) = source.pending() else { continue };
             let writers = feeds.get(&index).into_iter().flatten().copied().collect();
             let holders = Holders { round: source.round(), expander: source.expander() };
-            let added = self.add(part(key, source.position(), question.clone(), writers), holders);
+            let added = self.add(PendingPart::of(key, source.position(), question.clone(), writers), holders);
             self.by_origin.insert(Origin::Source(index), added);
         }
         for (index, repeat) in tasks.repeats().iter().enumerate().filter(|(_, repeat)| !repeat.is_over) {
@@ -83,13 +76,13 @@ impl<'a> PendingParts<'a> {
                 sides: repeat.sides.clone(),
             };
             let last = tasks.arrays()[repeat.last_round.clone()].iter().flat_map(TaskArray::indexes);
-            let pending = part(&repeat.key, &repeat.position, question, last.map(TaskId::new).collect());
+            let pending = PendingPart::of(&repeat.key, &repeat.position, question, last.map(TaskId::new).collect());
             let added = self.add(pending, Holders { round: None, expander: repeat.expander });
             self.by_origin.insert(Origin::Repeat(index), added);
         }
         for Expansion { key, task, file, .. } in tasks.pending_expansions() {
             let question = Question::Expansion(*task, file.clone());
-            let pending = part(key, tasks.form(*task).position(), question, vec![*task]);
+            let pending = PendingPart::of(key, tasks.form(*task).position(), question, vec![*task]);
             self.add(pending, Holders { round: None, expander: Some(*task) });
         }
     }

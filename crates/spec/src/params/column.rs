@@ -30,6 +30,8 @@ pub(super) enum ColumnValues {
     Range(DecimalRange),
     /// What a name in a `<match>` stood for in each file.
     Matched(Vec<String>),
+    /// The matches of a late glob, with its shape.
+    Paths(Vec<String>, String),
     Cells(Cells),
     /// There are none yet. They will have this shape.
     Unknown(String),
@@ -94,9 +96,13 @@ impl Column {
 
     /// The value that all rows have, or else the shape of the values.
     pub(crate) fn stand_in(&self) -> String {
+        if self.len() == 1 { self.value(0) } else { self.shape() }
+    }
+
+    /// What any value of the parameter is like.
+    pub(crate) fn shape(&self) -> String {
         match self.original() {
-            ColumnValues::Unknown(shape) => shape.clone(),
-            _ if self.len() == 1 => self.value(0),
+            ColumnValues::Unknown(shape) | ColumnValues::Paths(_, shape) => shape.clone(),
             _ => ANY_VALUE.into(),
         }
     }
@@ -168,9 +174,10 @@ impl Column {
 
     pub(super) fn len(&self) -> u64 {
         match &self.values {
-            ColumnValues::List(values) | ColumnValues::Matched(values) | ColumnValues::Cells(Cells { values, .. }) => {
-                values.len() as u64
-            }
+            ColumnValues::List(values)
+            | ColumnValues::Matched(values)
+            | ColumnValues::Paths(values, _)
+            | ColumnValues::Cells(Cells { values, .. }) => values.len() as u64,
             ColumnValues::Unknown(_) => 0,
             ColumnValues::Range(range) => range.len(),
             ColumnValues::Picked(_, rows) => rows.len() as u64,
@@ -180,9 +187,10 @@ impl Column {
 
     pub(crate) fn value(&self, row: u64) -> String {
         match &self.values {
-            ColumnValues::List(values) | ColumnValues::Matched(values) | ColumnValues::Cells(Cells { values, .. }) => {
-                values[row as usize].clone()
-            }
+            ColumnValues::List(values)
+            | ColumnValues::Matched(values)
+            | ColumnValues::Paths(values, _)
+            | ColumnValues::Cells(Cells { values, .. }) => values[row as usize].clone(),
             ColumnValues::Unknown(shape) => shape.clone(),
             ColumnValues::Range(range) => range.value(row),
             ColumnValues::Picked(column, rows) => column.value(rows[row as usize].into()),

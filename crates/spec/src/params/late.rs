@@ -76,7 +76,7 @@ pub(super) fn read(
     if is_foreseen {
         reader.value_sources.truncate(index);
     } else if let Some(source) = reader.value_sources.get_mut(index) {
-        source.place(key, site, late.as_ref());
+        source.place(key, site, late.as_ref(), axis.len() == 0);
         site.lineage.sources.push(index);
         site.lineage.is_grown |= late.is_some();
         match late {

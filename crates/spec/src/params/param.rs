@@ -49,8 +49,8 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<ColumnV
             let named = names::resolve(&pattern, base, Path::exists);
             let found = reader.glob_matches(&named, &pattern, base, source)?;
             reader.value_sources.push(ValueSource::of_glob(&source.position, &pattern, &named, &found, base));
-            if found.is_empty() && reader.late_values.is_some() {
-                return Some(ColumnValues::Unknown(Shape::of_file(&named).as_str().into()));
+            if reader.late_values.is_some() {
+                return Some(ColumnValues::Paths(found, Shape::of_file(&named).as_str().into()));
             }
             found
         }

@@ -47,6 +47,7 @@ struct Placing {
     expander: Option<TaskId>,
     is_late: bool,
     is_pending: bool,
+    is_empty: bool,
 }
 
 impl ValueSource {
@@ -78,13 +79,14 @@ impl ValueSource {
         }
     }
 
-    pub(super) fn place(&mut self, key: String, site: &SweepSite, late: Option<&LateValues>) {
+    pub(super) fn place(&mut self, key: String, site: &SweepSite, late: Option<&LateValues>, has_no_values: bool) {
         self.placing = Some(Placing {
             key,
             after: site.after.clone(),
             round: site.lineage.round,
             expander: site.lineage.expander,
             is_late: late.is_some(),
+            is_empty: has_no_values && matches!(late, Some(LateValues::Found(_))),
             is_pending: matches!(late, Some(LateValues::Pending)),
         });
     }
@@ -112,6 +114,11 @@ impl ValueSource {
     /// The key and the question of a late source that has no finding.
     pub(crate) fn pending(&self) -> Option<(&str, &Question)> {
         self.placing.as_ref().filter(|placing| placing.is_pending).map(|placing| (&*placing.key, &self.question))
+    }
+
+    /// The source as it is written, if it is late and has turned out to have no values.
+    pub(crate) fn if_empty(&self) -> Option<&str> {
+        self.placing.as_ref().filter(|placing| placing.is_empty).map(|_| &*self.written)
     }
 
     /// The names in the `after` of its `<sweep>`.

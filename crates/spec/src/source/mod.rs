@@ -91,7 +91,9 @@ impl SweepSource {
         loop {
             let (mut description, mut problems) = self.describe(environment)?;
             let late = match expansion::expand(&mut description, &mut self.lookups, &self.findings, &mut problems) {
-                Ok(expanded) => return Ok((Sweep::of(description, expanded, &mut self.lookups), problems)),
+                Ok(expanded) => {
+                    return Ok((Sweep::of(description, expanded, &self.files(), &mut self.lookups), problems));
+                }
                 Err(late) => late,
             };
             for source in late.into_iter().map(|index| &description.value_sources[index]) {
@@ -101,8 +103,7 @@ impl SweepSource {
         }
     }
 
-    /// The absolute paths of the sweep's files, one to a line. It names the sweep from one run to the next.
-    pub fn files_in_words(&self) -> String {
+    fn files(&self) -> String {
         let paths = self.parts.iter().flat_map(|part| part.files.iter().map(|file| normalize(&part.folder.join(file))));
         paths.map(|path| format!("{}\n", path.display())).collect()
     }

@@ -21,6 +21,8 @@ use crate::xml::reader::{Reader, Scope, find};
 const MOST_TASKS: u64 = 20_000_000;
 /// With more different sets of inputs than this, their sizes are not looked up.
 const MOST_SIZES: u64 = 100_000;
+/// An array with more tasks than this has enough of its own to learn their cost from.
+const MOST_LISTED: usize = 1000;
 
 /// One task for each point in the cross product of the axes. The last axis changes fastest.
 ///
@@ -123,6 +125,12 @@ impl TaskArray {
         &self.lineage
     }
 
+    /// Whether the array is small, and its like comes again in each round or from each task that expands.
+    pub(super) fn is_one_of_many(&self) -> bool {
+        let Lineage { round, follows, expander, .. } = *self.lineage;
+        (round.is_some() || follows.is_some() || expander.is_some()) && self.len <= MOST_LISTED
+    }
+
     pub(super) fn number(&self, index: usize) -> TaskNumber<'_> {
         match &self.numbers {
             Numbers::Running { grown_before } => TaskNumber("", index - grown_before + 1),
@@ -143,6 +151,12 @@ impl TaskArray {
     /// What all of the array's tasks are like, with a mark wherever they differ or are not known.
     pub(crate) fn stand_in(&self) -> Task {
         self.form.fill(ANY_NAME, &self.stand_in_values(), &mut Problems::default())
+    }
+
+    /// The same with a mark for every parameter.
+    pub(crate) fn for_any_values(&self) -> Task {
+        let shapes = self.axes.iter().flat_map(|axis| axis.columns()).map(|column| column.shape());
+        self.form.fill(ANY_NAME, &Vec::from_iter(shapes), &mut Problems::default())
     }
 
     pub(crate) fn stand_in_values(&self) -> Vec<String> {

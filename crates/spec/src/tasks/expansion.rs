@@ -118,7 +118,7 @@ impl<'a> Expander<'a> {
     }
 
     fn add_array(&mut self, array: &'a TaskArray) {
-        let grid = array.grid(&mut self.sizes);
+        let grid = if array.is_one_of_many() { None } else { array.grid(&mut self.sizes) };
         let first_alike = array.first_alike();
         for index in array.indexes() {
             let alike = first_alike(index);
@@ -168,7 +168,7 @@ impl<'a> Expander<'a> {
         needs.grid = grid;
         needs.timeout = task.timeout.and_then(Timeout::fixed);
         let id = self.workload.push_at(array.point(index) as u32, cost, needs);
-        if values.is_empty() {
+        if values.is_empty() || array.is_one_of_many() {
             self.listed.add(id, program, &task, &mut self.sizes);
         }
         self.dependencies.declare(self.sweep, id, &task, self.problems);

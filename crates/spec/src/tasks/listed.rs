@@ -1,4 +1,5 @@
 //! Tasks that are listed one by one have no parameters, so their arguments stand in for those when costs are learned.
+//! The tasks of all rounds of a repeat are listed too, with their parameters, so that they share one law of cost.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,7 +36,11 @@ impl ListedTasks {
 
         let program = self.programs.entry(program).or_default();
         let variables = task.env.iter().map(|(name, value)| (format!("${name}"), value.as_str()));
-        for (name, value) in arguments(words).into_iter().chain(variables) {
+        let facts = match &task.params[..] {
+            [] => Vec::from_iter(arguments(words).into_iter().chain(variables)),
+            params => params.iter().map(|(name, value)| (name.clone(), value.as_str())).collect(),
+        };
+        for (name, value) in facts {
             if program.arguments.len() < MOST_WORDS || program.arguments.contains_key(&name) {
                 let values = program.arguments.entry(name).or_default();
                 values.resize(program.tasks.len(), String::new());

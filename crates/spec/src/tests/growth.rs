@@ -40,7 +40,11 @@ impl Growing {
     fn step(&mut self, values: &[(&str, &str)]) -> &mut Self {
         let sweep = self.load().unwrap();
         let values = TaskValues::from_iter(values.iter().map(|&(name, value)| (name.into(), value.into())));
-        let evidence = Evidence { values_of: &|_| Some(values.clone()), keep_current: &|_, matches| Ok(matches) };
+        let evidence = Evidence {
+            values_of: &|_| Some(values.clone()),
+            keep_current: &|_, matches| Ok(matches),
+            has_current_file: &|_| false,
+        };
         let due = sweep.due_parts(|_| true);
         assert!(!due.is_empty());
         for part in due {
@@ -99,7 +103,7 @@ fn a_source_without_values_gives_no_tasks_and_their_readers_are_skipped() {
         );
         let mut growing = Growing::new(&format!("{tasks}{MERGE}<task id='last' after='all'/>"), stale);
         assert_eq!(growing.tasks(), "split merge? last?");
-        assert_eq!(growing.step(&[]).tasks(), "split merge! last");
+        assert_eq!(growing.step(&[]).step(&[]).tasks(), "split merge! last");
     }
 }
 
@@ -205,6 +209,19 @@ fn a_condition_finds_the_task_with_its_own_parameters_and_a_missing_value_is_a_f
 }
 
 #[test]
+fn a_percentage_is_a_number_and_other_text_is_not_taken_for_one() {
+    let outcome = |value: &str| {
+        let mut growing = Growing::new("<task id='c'/><task after='c' if='c.v > 90 and c.v != 1'/>", &[]);
+        let sweep = growing.step(&[("v", value)]).load().unwrap();
+        (sweep.skipped().count(), sweep.fault_of(TaskId::new(1)).is_some_and(|it| it.contains("which is not a number")))
+    };
+    assert_eq!(
+        ["92%", "Infinity", "9e0", "NaN", "92 (best)"].map(outcome),
+        [(0, false), (0, false), (1, false), (1, false), (0, true)]
+    );
+}
+
+#[test]
 fn rounds_go_on_until_their_condition_holds_or_there_are_the_most() {
     let tasks = "<repeat id='train' until='fit.loss &lt; 0.01' most='3'>
         <task id='fit' input='m-{previous:opt}.pt' output='m-{round}.pt'/><task id='log-{round}' after='fit'/></repeat>
@@ -217,6 +234,8 @@ fn rounds_go_on_until_their_condition_holds_or_there_are_the_most() {
     let ended = growing.step(&[("loss", "1e-3")]).tasks();
     assert_eq!(ended, format!("{second} last<fit-2<log-2 end?<fit-1<log-1<fit-2<log-2"));
     let sweep = growing.load().unwrap();
+    let [first, second] = [0, 2].map(|task| sweep.workload.demand(TaskId::new(task)).needs.program);
+    assert_eq!(first, second, "all rounds share one law of cost");
     assert_eq!(Vec::from_iter(sweep.awaited_by(&sweep.pending_parts()[0]).map(|it| sweep.name(it))), ["fit-2"]);
 
     growing.source = before;
@@ -237,7 +256,7 @@ fn each_point_has_rounds_of_its_own_whose_values_may_come_from_the_round_before(
     assert_eq!(growing.tasks(), format!("{first} run-b-z-1 pick-b-1<run-b-z-1"));
     let tasks = growing.step(&[("left", "2")]).tasks();
     assert!(tasks.starts_with(&format!("{first} pick-a-2?")), "{tasks}");
-    let tasks = growing.step(&[]).tasks();
+    let tasks = growing.step(&[]).step(&[]).tasks();
     assert!(
         tasks.contains(" run-a-y-2<run-a-x-1<run-a-y-1<pick-a-1 pick-a-2<") && tasks.contains("pick-b-2!"),
         "{tasks}"

@@ -19,6 +19,12 @@ pub(super) struct Expansion {
     deferred: Vec<(usize, bool)>,
 }
 
+impl Expansion {
+    pub(super) fn defers(&self, number: usize) -> bool {
+        self.deferred.iter().any(|&(own, _)| own == number)
+    }
+}
+
 impl Sweep {
     /// The states that a new sweep would begin with.
     pub(super) fn first_states(&self) -> TaskStates {

@@ -29,7 +29,10 @@ impl World {
     /// Never at once unless copies are allowed. Every process counts, even one whose attempt was cancelled or closed.
     pub(super) fn check_beginning(&self, id: AttemptId, name: Name) {
         let tasks = &self.sweeps[name.0].tasks;
-        assert!(tasks[name.1].after.iter().all(|&first| tasks[first].is_recorded), "{name:?} begins too soon");
+        let has_passed = |&first: &usize| tasks[first].is_recorded || tasks[first].is_skipped;
+        let mut pending = self.sweeps[name.0].order.iter().filter_map(|&number| tasks[number].expansion.as_ref());
+        let is_decided = !tasks[name.1].is_skipped && !pending.any(|expansion| expansion.defers(name.1));
+        assert!(tasks[name.1].after.iter().all(has_passed) && is_decided, "{name:?} begins too soon");
         let running = self.agents.iter().flat_map(|agent| agent.running());
         let own = running.filter(|(_, job)| job.name == name);
         assert!(tasks[name.1].needs.may_copy || own.count() <= 1, "{name:?} runs twice at once, as {id:?}");

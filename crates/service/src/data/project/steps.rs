@@ -181,11 +181,6 @@ impl<'a> Steps<'a> {
         commands.shapes.insert(Shape { subcommand: step.subcommand, purpose, parameters: step.parameters, values });
     }
 
-    /// Whether one of the commands is surely a new form of that one.
-    pub(super) fn correct(&self, earlier: &Step) -> bool {
-        self.programs.get(&earlier.program).is_some_and(|commands| commands.correct(earlier))
-    }
-
     /// How the commands speak of the file, if they do.
     pub(super) fn mention_of(&mut self, path: &str) -> Option<Mention> {
         let Self { programs, scripts } = self;

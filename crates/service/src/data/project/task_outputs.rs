@@ -12,6 +12,7 @@ use super::originals::Originals;
 use super::path_set::PathSet;
 use super::selection::{IGNORE_FILE, Selection};
 use super::steps::{Inheritance, Mention, Step, Steps};
+use crate::data::outgrown::is_outgrown;
 use crate::provenance::is_in_place;
 use crate::submit::version::LoadedSweep;
 
@@ -45,6 +46,8 @@ enum Withheld {
     Ambiguous(String),
     /// Its result has been given up, and its task has failed since or has yet to run again.
     OutOfDate,
+    /// An earlier run of the sweep grew by its task. This one may do so too, and otherwise says what it has outgrown.
+    Outgrown,
 }
 
 /// What tasks have written in a project, and what the sweep's are seen to write. Paths are from the project's folder.
@@ -120,7 +123,6 @@ impl<'a> TaskOutputs<'a> {
             ignored: IgnoredOutputs::default(),
         };
         let mut steps = Steps::new(base);
-        let mut grown = Steps::new(base);
         let known = sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id));
         let unknown = sweep.stand_ins().iter().map(|stand_in| (None, stand_in.task.clone()));
         for (id, task) in known.map(|id| (Some(id), sweep.task(id))).chain(unknown) {
@@ -132,21 +134,16 @@ impl<'a> TaskOutputs<'a> {
             if has_others && task.folder == TaskFolder::Project && *task.base == *base {
                 outputs.named_as_written.extend(relative_paths(&task).written.into_iter().map(FileRef::literal));
                 steps.add(&task, id.map(|id| sweep.files_named_by(id, &task)).unwrap_or_default());
-                if id.is_none_or(|id| sweep.is_grown(id)) {
-                    grown.add(&task, Vec::new());
-                }
             }
         }
-        outputs.judge_other_sweeps(&mut steps, &grown, selection, store).map_err(io::Error::other)?;
+        outputs.judge_other_sweeps(&mut steps, selection, store).map_err(io::Error::other)?;
         Ok(outputs)
     }
 
     /// Works out which files and folders of other sweeps tasks are not to find. One that any task may be given is not among them.
-    /// `grown` has the commands that the sweep grows by. Whatever their like wrote is from a run that grew otherwise.
     fn judge_other_sweeps(
         &mut self,
         steps: &mut Steps,
-        grown: &Steps,
         selection: &Selection,
         store: &Store,
     ) -> Result<(), StoreError> {
@@ -160,13 +157,15 @@ impl<'a> TaskOutputs<'a> {
         let mut withheld = BTreeMap::new();
         let mut given = BTreeSet::new();
         for (task, paths) in &paths_of {
+            if is_outgrown(self.loaded, task, store)? {
+                withheld.extend(paths.iter().map(|&path| (path.to_owned(), Withheld::Outgrown)));
+                continue;
+            }
             let step: Option<Step> = store.results().step_of(task)?;
             let is_given_up = store.results().is_given_up(task)?;
-            let verdicts =
-                step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| match grown.correct(step) {
-                    true => vec![Inheritance::LeftOut; paths.len()],
-                    false => steps.judge(step, paths, outlived.contains(task)),
-                });
+            let verdicts = step.as_ref().map_or(vec![Inheritance::Given; paths.len()], |step| {
+                steps.judge(step, paths, outlived.contains(task))
+            });
             let program = step.as_ref().map(|step| step.program.clone()).unwrap_or_default();
             for (&path, verdict) in paths.iter().zip(verdicts) {
                 let reason = match verdict {
@@ -198,7 +197,7 @@ impl<'a> TaskOutputs<'a> {
     /// What the user is to be told of the files that were `left_out`. It is an error if one of them is ambiguous.
     pub(super) fn notes_on(&self, left_out: &[&String]) -> io::Result<Vec<String>> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        for &path in left_out {
+        for &path in left_out.iter().filter(|&&path| self.withheld[path] != Withheld::Outgrown) {
             by_reason.entry(&self.withheld[path]).or_default().push(path);
         }
         let note = |(reason, paths): (&Withheld, Vec<&String>)| {
@@ -208,7 +207,7 @@ impl<'a> TaskOutputs<'a> {
                 Withheld::Superseded(program) => {
                     Ok(format!("Tasks begin without {files}, which an earlier command of `{program}` wrote; {advice}"))
                 }
-                Withheld::OutOfDate => Ok(format!(
+                Withheld::OutOfDate | Withheld::Outgrown => Ok(format!(
                     "Tasks begin without {files}, as those results are out of date and have not been made again; {advice}"
                 )),
                 Withheld::Ambiguous(program) => {
@@ -274,7 +273,7 @@ impl<'a> TaskOutputs<'a> {
             true => Origin::OtherSweep,
             // An edit does not make it a result of the corrected command. It is safe, as tasks replace no file unseen.
             false
-                if matches!(self.withheld.get(path), Some(Withheld::Superseded(_)))
+                if matches!(self.withheld.get(path), Some(Withheld::Superseded(_) | Withheld::Outgrown))
                     && !originals.path_of(path).is_file() =>
             {
                 Origin::Withheld
