@@ -90,7 +90,7 @@ impl<'a> Unfolding<'a> {
             }
             let mut candidates = Vec::new();
             for part in due {
-                if self.outcome.stuck.contains_key(part.key()) || self.source.findings().get(part.key()).is_some() {
+                if self.outcome.stuck.contains_key(part.key()) {
                     continue;
                 }
                 match find(&loaded, part, self.store)? {

@@ -256,7 +256,7 @@ fn each_point_has_rounds_of_its_own_whose_values_may_come_from_the_round_before(
     assert_eq!(growing.tasks(), format!("{first} run-b-z-1 pick-b-1<run-b-z-1"));
     let tasks = growing.step(&[("left", "2")]).tasks();
     assert!(tasks.starts_with(&format!("{first} pick-a-2?")), "{tasks}");
-    let tasks = growing.step(&[]).step(&[]).tasks();
+    let tasks = growing.step(&[]).step(&[("left", "1")]).tasks();
     assert!(
         tasks.contains(" run-a-y-2<run-a-x-1<run-a-y-1<pick-a-1 pick-a-2<") && tasks.contains("pick-b-2!"),
         "{tasks}"
