@@ -6,7 +6,8 @@ use crate::support::browser::Setup;
 use crate::support::{Browser, Lab, wait_until};
 use crate::text;
 
-const STATES: [&str; 8] = ["done", "reused", "failed", "blocked", "cancelled", "running", "waiting", "postponed"];
+const STATES: [&str; 9] =
+    ["done", "reused", "skipped", "failed", "blocked", "cancelled", "running", "waiting", "postponed"];
 
 /// `get`, then three of `fit`, then `plot`. The sweep's name keeps its tasks apart from those of others.
 fn workflow(name: &str, get: &str) -> String {
@@ -348,6 +349,33 @@ fn failures_are_apart_by_cause_and_retry_asks_about_results_that_are_out_of_date
             assert_eq!(attempts().as_array().unwrap().len(), runs, "{choice}");
         }
     }
+}
+
+#[test]
+fn the_page_follows_a_sweep_as_it_grows() {
+    let lab = Lab::new();
+    let tasks = "<task id='list' shell='until [ -e \"$LAB/go\" ]; do sleep 0.05; done; seq 3' stdout='list'/>
+        <repeat most='2' id='rounds'><sweep><param name='x' lines='list'/><task id='fit-{x}' shell='echo loss={x}'/>
+        <task id='fix-{x}' after='fit-{x}' if='fit.loss > 2' shell='true'/></sweep></repeat><task id='plot' after='rounds' shell='true'/>";
+    submit(&lab, "grows", "1s", tasks, &[]);
+    wait_until("its first task runs", || status(&lab, "grows")["running"] == 1);
+    let mut browser = dashboard(&lab, Setup::each()[0]);
+    go(&mut browser, "grows", "tasks");
+    browser.sees(".notice", "The counts leave out the tasks for list");
+    browser.sees(".reason", "and so waits for");
+    browser.picture("growing");
+
+    lab.write("go", "");
+    lab.run(&["wait", "grows"]).exits(0);
+    browser.sees(".tile small", "10 done · 4 skipped");
+    browser.sees(".tile", "10 of 10 tasks");
+    browser.sees(".reason", "is skipped, as its condition");
+    tasks_agree(&mut browser, &lab, "grows");
+    assert!(browser.texts(".notice").iter().all(|notice| !notice.contains("leave out")));
+    browser.picture("grown");
+    go(&mut browser, "grows", "");
+    browser.sees(".tile small", "10 done · 4 skipped");
+    browser.picture("grown-overview");
 }
 
 #[test]

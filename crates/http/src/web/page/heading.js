@@ -15,7 +15,7 @@ import {
   timeOfDay,
 } from 'page/format.js';
 import { withHints } from 'page/hints.js';
-import { action, badge, countsInWords, meter, modal, tile } from 'page/parts.js';
+import { action, badge, countsInWords, meter, modal, prose, tile } from 'page/parts.js';
 import { retry } from 'page/retry.js';
 import { taskLink } from 'page/why.js';
 
@@ -51,7 +51,7 @@ export const forecastTiles = (at, { p50, p90 }, caveat) =>
   caveat
     ? [
         tile('Likely done (p50)', `in about ${roughly(p50)}`, 'little is known'),
-        tile('Safely done (p90)', `in about ${roughly(p90)}`, caveat),
+        tile('Safely done (p90)', `in about ${roughly(p90)}`, prose(caveat)),
       ]
     : [
         tile('Likely done by (p50)', clock(at + p50, p50), `in ${duration(p50)}`),
@@ -136,6 +136,7 @@ const terms = ({ policy, sharing: { priority, share, limit, account, urgent } })
 /** @param {SweepStatus} status @param {Source} source */
 export function sweepHeading(status, source) {
   const [began, finished] = [status.at + status.submitted, status.done + status.reused];
+  const toRun = status.total - status.skipped;
   const figures = [...timeTiles(status), deadlineTile(status), hostTile(status)].filter(Boolean);
   return [
     h(
@@ -154,8 +155,8 @@ export function sweepHeading(status, source) {
       'div',
       { class: 'tiles' },
       tile(
-        `${figure(finished)} of ${counted(status.total, 'task')}`,
-        percent(Math.floor((100 * finished) / status.total) / 100),
+        `${figure(finished)} of ${counted(toRun, 'task')}${status.unknown ? ' so far' : ''}`,
+        percent(toRun ? Math.floor((100 * finished) / toRun) / 100 : 1),
         [meter(status), countsInWords(status)],
       ),
       figures.slice(0, 3),

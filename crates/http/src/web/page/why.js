@@ -48,7 +48,7 @@ export function reasonLines({ id, reason: { clauses, named, held_up_by: count } 
     for (const task of named) {
       const at = rest.indexOf(` ${task.label}, which `) + 1;
       if (!at) continue;
-      nodes.push(rest.slice(0, at), taskLink(task, open));
+      nodes.push(...prose(rest.slice(0, at)), taskLink(task, open));
       rest = rest.slice(at + task.label.length);
     }
     return [...nodes, ...withHostLinks(rest, (isLive && hosts) || new Set(), isLive)];
