@@ -31,6 +31,7 @@ interface SweepStatus extends Record<Count, number> {
   deadline: number | null;
   total: number;
   sharing: { priority: number; share: number; limit: number | null; account: string | null; urgent: string };
+  unknown: string | null;
   no_forecast: string | null;
   forecast: { seconds: Quantiles; basis: string; caveat: string | null; troubled: boolean } | null;
   chance: { words: string; reason: string | null } | null;

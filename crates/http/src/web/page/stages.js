@@ -103,7 +103,12 @@ export function stageGraph(linkOf) {
         'a',
         { class: 'stage', href, title, 'aria-current': isChosen && 'true', style },
         h('strong', {}, names[index], stage.after.some((other) => other >= index) && ' ↺'),
-        h('div', {}, meter(stage), h('small', {}, `${figure(stage.done + stage.reused)}/${figure(stage.total - stage.skipped)}`)),
+        h(
+          'div',
+          {},
+          meter(stage),
+          h('small', {}, `${figure(stage.done + stage.reused)}/${figure(stage.total - stage.skipped)}`),
+        ),
         h('small', {}, countsInWords(stage)),
       );
     }

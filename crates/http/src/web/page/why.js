@@ -4,6 +4,7 @@ import { addressOf, presentPlace } from 'page/address.js';
 import { h } from 'page/dom.js';
 import { figure } from 'page/format.js';
 import { withHints } from 'page/hints.js';
+import { prose } from 'page/parts.js';
 
 /** Its address opens it in the list of tasks. @param {NamedTask} task @param {(id: string) => unknown} [open] In place. */
 export function taskLink({ id, label }, open) {
