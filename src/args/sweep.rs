@@ -110,6 +110,31 @@ struct TaskArgs {
     /// Let copies of a slow task run side by side; safe only if tasks write nothing but their outputs
     #[arg(long)]
     replicate: bool,
+    /// Divide this file into chunks of whole records, each on a task's standard input, and join what they print in
+    /// order. It may be compressed with gzip
+    #[arg(long, value_name = "FILE")]
+    split: Option<String>,
+    /// The same for whole numbers, such as 1..1000000; each chunk gets {first} and {last}
+    #[arg(long, value_name = "A..B", allow_hyphen_values = true)]
+    split_range: Option<String>,
+    /// A record of --split has this many lines; by default one, or as in a FASTQ, FASTA or CSV file
+    #[arg(long, value_name = "N")]
+    record_lines: Option<String>,
+    /// A record of --split begins at each line that begins with this
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    record_start: Option<String>,
+    /// Every chunk begins with this many lines from the top of the file
+    #[arg(long, value_name = "N")]
+    header_lines: Option<String>,
+    /// Keep this many lines at the top of chunks' output only once; by default, what the header alone gives
+    #[arg(long, value_name = "N")]
+    output_header_lines: Option<String>,
+    /// The time that each chunk takes besides its records, for a forecast before any has run
+    #[arg(long, value_name = "TIME")]
+    startup: Option<String>,
+    /// The most bytes or numbers in a chunk; 256M of a file by default
+    #[arg(long, value_name = "SIZE")]
+    max_chunk: Option<String>,
     /// Run each line of this file as a task; - is standard input. It implies --project, unless --in-place is given
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "shell"])]
     commands: Option<String>,
@@ -167,6 +192,14 @@ impl SweepArgs {
             requires: task.requires,
             checkpoint: task.checkpoint,
             replicate: task.replicate,
+            split: task.split,
+            split_range: task.split_range,
+            record_lines: task.record_lines,
+            record_start: task.record_start,
+            header_lines: task.header_lines,
+            output_header_lines: task.output_header_lines,
+            startup: task.startup,
+            max_chunk: task.max_chunk,
             commands: task.commands,
             shell: task.shell,
             command: task.command,

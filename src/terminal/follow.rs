@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use gleaner_api::client::{Client, ClientError, EventsFrom, LogOptions, OutputStream, SweepEvent};
-use gleaner_api::documents::{AttemptEvent, AttemptState, Printed, count};
+use gleaner_api::documents::{AttemptEvent, AttemptState, Printed, SweepStatus, count};
 use tokio::time::sleep;
 
 use super::Output;
@@ -40,6 +40,13 @@ pub(crate) struct Follower<'a> {
     unrelayed: BTreeSet<usize>,
     /// The number of reused tasks whose long logs are gone.
     removed: usize,
+    /// What has been printed of a split that had not ended.
+    streamed: Option<Streamed>,
+}
+
+struct Streamed {
+    edition: u64,
+    bytes: u64,
 }
 
 impl<'a> Follower<'a> {
@@ -53,6 +60,7 @@ impl<'a> Follower<'a> {
             last_passed: None,
             unrelayed: BTreeSet::new(),
             removed: 0,
+            streamed: None,
         }
     }
 
@@ -83,6 +91,9 @@ impl<'a> Follower<'a> {
             match events.next().await? {
                 SweepEvent::Status(status) => {
                     self.progress.update(&status);
+                    if relays {
+                        self.relay_joined(sweep, &status).await;
+                    }
                     if relays && self.style.keeps_order {
                         // A service that is stopping says so in the next event, and its successor is asked again.
                         match self.relay_in_order(sweep).await {
@@ -102,6 +113,30 @@ impl<'a> Follower<'a> {
                 SweepEvent::Failure(errors) => return Err(CommandError::could_not_run(ClientError::Refused(errors))),
                 SweepEvent::End => return Ok(()),
             }
+        }
+    }
+
+    /// Prints what is joined so far of a split's output. Beside other tasks it waits for its end, or theirs would land in
+    /// the middle of it. Whatever fails here is made up for by the next call, or by that end.
+    async fn relay_joined(&mut self, sweep: &str, status: &SweepStatus) {
+        let [split] = &status.splits[..] else { return };
+        let sent = self.streamed.as_ref().map_or(0, |streamed| streamed.bytes);
+        let is_alone = status.counts.total == 1 && self.relayed.is_empty() && !self.style.tags_lines;
+        let has_begun_again = self.streamed.as_ref().is_some_and(|streamed| streamed.edition != split.edition);
+        if !split.prints || !is_alone || split.joined <= sent || has_begun_again {
+            return;
+        }
+        let options = LogOptions {
+            stream: OutputStream::Stdout,
+            attempt: None,
+            follow: false,
+            from: Some(sent),
+            edition: Some(split.edition),
+        };
+        let Ok(mut log) = self.client.log(sweep, &split.task, &options).await else { return };
+        while let Ok(Some(piece)) = log.next().await {
+            self.progress.relay_piece(&piece);
+            self.streamed.get_or_insert(Streamed { edition: split.edition, bytes: 0 }).bytes += piece.len() as u64;
         }
     }
 
@@ -153,10 +188,18 @@ impl<'a> Follower<'a> {
     }
 
     async fn relay_task(&mut self, sweep: &str, printed: &Printed) -> Result<(), CommandError> {
-        let is_result = printed.only_prints && !printed.stdout.is_empty();
+        let is_result = (printed.only_prints || printed.edition.is_some()) && !printed.stdout.is_empty();
         if is_result || self.style.keeps_order {
             let earlier = self.relayed.insert(printed.task_number, printed.attempt);
             if is_result && earlier.is_some() {
+                self.relayed_twice.get_or_insert_with(|| printed.label.clone());
+            }
+        }
+        let mut sent = 0;
+        if let Some(Streamed { edition, bytes }) = self.streamed.take_if(|_| !printed.stdout.is_empty()) {
+            if printed.edition == Some(edition) {
+                sent = bytes;
+            } else {
                 self.relayed_twice.get_or_insert_with(|| printed.label.clone());
             }
         }
@@ -166,13 +209,23 @@ impl<'a> Follower<'a> {
             self.removed += 1;
         } else if printed.stdout_cut {
             // The whole of it is too long for a document.
-            let options = LogOptions { stream: OutputStream::Stdout, attempt: printed.attempt, follow: false };
+            let options = LogOptions {
+                stream: OutputStream::Stdout,
+                attempt: printed.attempt,
+                follow: false,
+                from: Some(sent),
+                edition: None,
+            };
             let mut log = self.client.log(sweep, &printed.task, &options).await?;
             while let Some(piece) = log.next().await.map_err(|error| broke_off(&printed.label, &error))? {
                 self.progress.relay_piece(&stdout.piece(&piece));
             }
         }
-        let stdout = stdout.last_piece(if printed.stdout_cut { &[] } else { printed.stdout.as_bytes() });
+        let stdout = stdout.last_piece(if printed.stdout_cut {
+            &[]
+        } else {
+            printed.stdout.as_bytes().get(sent as usize..).unwrap_or_default()
+        });
         let stderr = LineTagger::new(tag).last_piece(printed.stderr.as_bytes());
         self.progress.relay_rest(&stdout, &String::from_utf8_lossy(&stderr));
         Ok(())

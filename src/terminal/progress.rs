@@ -16,6 +16,8 @@ use crate::context;
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(5);
 /// After this many causes, failures wait for the summary, and tasks that may hang are only counted.
 const FAILURES_ANNOUNCED: usize = 10;
+/// A split moves the bar by parts of a task.
+const STEPS_A_TASK: u64 = 1000;
 
 /// Everything that is printed while the bar is up goes through this, so that the two do not overwrite each other.
 pub(super) struct Progress {
@@ -43,7 +45,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(output: Output, is_quiet: bool) -> Self {
-        let style = ProgressStyle::with_template("{bar:14} {pos}/{len} {wide_msg}")
+        let style = ProgressStyle::with_template("{bar:14} {prefix} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = if is_quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
         Self {
@@ -147,7 +149,7 @@ impl Progress {
             }
         }
         let counts = status.counts;
-        self.has_successes = counts.done > 0;
+        self.has_successes = counts.done > 0 || status.splits.iter().any(|split| split.chunks > 0);
         let total = counts.total - counts.reused - counts.postponed - counts.skipped;
         let over = total - counts.waiting - counts.running;
         let failed = if counts.failed > 0 { format!(", {} failed", counts.failed) } else { String::new() };
@@ -156,14 +158,23 @@ impl Progress {
             tasks => format!(" ({tasks} stopped for owners)"),
         };
         let expected_end = sweeps::expected_end(status, &self.zone);
-        let message = format!("{expected_end}; {} running{yielding}{failed}", counts.running);
+        let running = status.hosts.iter().map(|host| host.running).sum();
+        let running = if status.splits.is_empty() { counts.running } else { running };
+        let message = format!("{expected_end}; {running} running{yielding}{failed}");
+        let of_splits: f64 = status.splits.iter().map(|split| split.share).sum();
+        let position = match &status.splits[..] {
+            [split] if total == 1 => split.to_string(),
+            [] => format!("{over}/{total}"),
+            _ => format!("{:.2}/{total}", (over as f64 + of_splits).min(total as f64)),
+        };
         // Lines in a log come less often as a sweep goes on.
         if self.bar.is_hidden() && self.began.elapsed() >= self.next_line {
             self.next_line = self.began.elapsed().mul_f64(1.1) + 2 * FIRST_LINE_AFTER;
-            self.say(&format!("{over}/{total} {message}"));
+            self.say(&format!("{position} {message}"));
         }
-        self.bar.set_length(total as u64);
-        self.bar.set_position(over as u64);
+        self.bar.set_length(total as u64 * STEPS_A_TASK);
+        self.bar.set_position(((over as f64 + of_splits) * STEPS_A_TASK as f64) as u64);
+        self.bar.set_prefix(position);
         self.bar.set_message(message);
     }
 

@@ -34,6 +34,8 @@ pub enum EndReason {
     Cancelled,
     /// The attempt never began. Such an end is not stored.
     Dropped,
+    /// The attempt's chunk is finished and its output kept, but its task has other chunks left.
+    ChunkDone,
 }
 
 /// Who is to blame for an attempt that users see as failed.
@@ -55,7 +57,7 @@ impl EndReason {
             Failed => Some(Blame::TaskOrHost),
             Unrunnable => Some(Blame::Task),
             Refused => Some(Blame::Neither),
-            Succeeded | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => None,
+            Succeeded | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped | ChunkDone => None,
         }
     }
 
@@ -82,7 +84,7 @@ impl EndReason {
     pub fn is_eviction(self) -> bool {
         match self {
             Evicted | Checkpointed => true,
-            Succeeded | Failed | Refused | Unrunnable | Lost | Superseded | Cancelled | Dropped => false,
+            Succeeded | Failed | Refused | Unrunnable | Lost | Superseded | Cancelled | Dropped | ChunkDone => false,
         }
     }
 
@@ -90,7 +92,7 @@ impl EndReason {
     pub fn has_files_to_collect(self) -> bool {
         match self {
             Succeeded | Checkpointed => true,
-            Failed | Refused | Unrunnable | Evicted | Lost | Superseded | Cancelled | Dropped => false,
+            Failed | Refused | Unrunnable | Evicted | Lost | Superseded | Cancelled | Dropped | ChunkDone => false,
         }
     }
 }
@@ -116,7 +118,8 @@ mod tests {
     #[test]
     fn the_stored_names_do_not_change() {
         let names = Vec::from_iter(EndReason::VARIANTS.iter().map(EndReason::to_string));
-        let stored = "succeeded failed refused unrunnable evicted checkpointed lost superseded cancelled dropped";
+        let stored =
+            "succeeded failed refused unrunnable evicted checkpointed lost superseded cancelled dropped chunkdone";
         assert_eq!(names.join(" "), stored);
         for (name, &reason) in names.iter().zip(EndReason::VARIANTS) {
             assert_eq!(name.parse(), Ok(reason));

@@ -19,6 +19,8 @@ pub mod mirror;
 mod numbering;
 mod plan;
 mod provenance;
+mod records;
+mod split;
 mod storage;
 mod task;
 #[cfg(feature = "testing")]
@@ -52,6 +54,8 @@ pub use plan::{Bar, HostSelection, Plan, PlannedTransfer};
 pub use provenance::{
     ChangeDuringRun, Observation, Provenance, ProvenanceEntry, Subject, code_ending, is_cache, is_of_the_system,
 };
+pub use records::{RecordScanner, ScannedFile};
+pub use split::{Chunk, Cut, Division, Extent, RecordBoundary, RecordFormat, Split, merge_spans};
 pub use storage::{Link, Location, Storage};
 pub use task::{Checkpoint, ResourceUsage, Task, TaskFolder, Timeout};
 pub use units::{Bytes, Moment, Probability, Seconds, Speed, Work};

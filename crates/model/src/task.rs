@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileRef, Seconds};
+use super::{FileRef, Seconds, Split};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -38,6 +38,8 @@ pub struct Task {
     /// Labels by which `after` and commands select the task.
     pub groups: Vec<String>,
     pub checkpoint: Option<Checkpoint>,
+    /// What the task divides into chunks, if anything. All else here is as if one process did the whole of it.
+    pub split: Option<Split>,
 }
 
 /// What the folder that a task runs in has to do with its folder on the submitter.
@@ -98,6 +100,11 @@ impl Task {
         format!("GLEANER_PARAM_{}", param.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"))
     }
 
+    /// The input that the task divides into chunks, if it has one.
+    pub fn split_file(&self) -> Option<&str> {
+        self.stdin.as_deref().filter(|_| matches!(self.split, Some(Split::Input(_))))
+    }
+
     /// The task's name, with its parameters where the name does not show them.
     pub fn label(&self) -> String {
         if self.is_named || self.params.is_empty() {
@@ -133,6 +140,9 @@ impl Task {
             if let Some(path) = path {
                 add(field, path);
             }
+        }
+        if let Some(split) = &self.split {
+            add("split", &split.identity());
         }
         match self.folder {
             TaskFolder::Own => {}

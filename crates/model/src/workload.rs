@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Bytes, FileGraph, GpuSet, Gpus, Graph, Grid, HostId, MatchTable, Neighbours, Numbering, ProgramId, Requirements,
-    RequirementsId, Seconds, TaskId, Work,
+    Bytes, Division, FileGraph, GpuSet, Gpus, Graph, Grid, HostId, MatchTable, Neighbours, Numbering, ProgramId,
+    Requirements, RequirementsId, Seconds, TaskId, Work,
 };
 
 /// A sweep's tasks, in the order of its files.
@@ -61,6 +61,8 @@ pub struct Needs {
     pub may_move: bool,
     /// How long the task may take to save a checkpoint, if it saves one.
     pub checkpoint_grace: Option<Seconds>,
+    /// Present if the task is a split, whose work is cut into chunks.
+    pub division: Option<Division>,
 }
 
 /// How much a task's stated cost says.
@@ -91,6 +93,7 @@ impl Default for Needs {
             may_restart: false,
             may_move: false,
             checkpoint_grace: None,
+            division: None,
         }
     }
 }
@@ -310,7 +313,12 @@ impl Workload {
             blank.push_at(
                 *point,
                 Work(1.0),
-                Needs { certainty: Certainty::Relative, host_costs: Vec::new(), ..Needs::clone(needs) },
+                Needs {
+                    certainty: Certainty::Relative,
+                    host_costs: Vec::new(),
+                    division: needs.division.map(|division| Division { startup: None, ..division }),
+                    ..Needs::clone(needs)
+                },
             );
         }
         blank

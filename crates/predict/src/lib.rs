@@ -31,7 +31,10 @@ pub use capacity::{
     horizon, open_time,
 };
 pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare, median};
-pub use costs::{CostBelief, CostSource, Costs, PastRun, Peers, PlacedTask, Purpose, RunOutcome, UnfinishedTasks};
+pub use costs::{
+    ChunkCosts, ChunkTime, CostBelief, CostSource, Costs, PastRun, Peers, PlacedTask, Purpose, RunOutcome,
+    UnfinishedTasks,
+};
 pub use load::{
     CoreSharing, ForecastBasis, LoadForecast, LoadModel, LoadPath, LocalLoadModel, MAX_UTILIZATION, PoolForecast,
     Predictor, latest,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{FileRef, Gate, Moment, Task, TaskId};
+use gleaner_model::{FileRef, Gate, Moment, RecordBoundary, RecordFormat, Split, Task, TaskId};
 use gleaner_spec::{PartKind, PendingPart, Sweep};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -38,7 +38,8 @@ fn line(task: &Task) -> String {
     let command = shlex::try_join(task.argv.iter().map(String::as_str)).unwrap_or_default();
     let outputs =
         if task.outputs.is_empty() { String::new() } else { format!("  -> {}", paths(&task.outputs).join(" ")) };
-    format!("  {}: {command}{outputs}\n", task.label())
+    let split = division(task).map(|division| format!("  [{division}]")).unwrap_or_default();
+    format!("  {}: {command}{split}{outputs}\n", task.label())
 }
 
 /// What only a run can tell of the sweep, and how many of its tasks are known to be skipped.
@@ -88,6 +89,22 @@ fn pending_part(sweep: &Sweep, part: &PendingPart) -> Value {
         "line": part.position.line,
         "after": Vec::from_iter(sweep.awaited_by(part).map(|task| sweep.name(task))),
     })
+}
+
+/// How the task is cut into chunks, in words, if it is a split.
+fn division(task: &Task) -> Option<String> {
+    let Split::Input(RecordFormat { boundary, header_lines, .. }) = task.split.as_ref()? else {
+        return Some("in chunks of its range".into());
+    };
+    let records = match boundary {
+        RecordBoundary::Lines(1) => "lines".into(),
+        RecordBoundary::Lines(lines) => format!("records of {lines} lines"),
+        RecordBoundary::Start(text) => format!("records that begin with `{text}`"),
+        RecordBoundary::CsvRows => "rows".into(),
+    };
+    let header = Some(*header_lines as usize).filter(|&lines| lines > 0);
+    let header = header.map(|lines| format!(", each under a header of {}", count(lines, "line"))).unwrap_or_default();
+    Some(format!("in chunks of {}, cut between {records}{header}", task.split_file()?))
 }
 
 fn paths(files: &[FileRef]) -> Vec<&str> {
@@ -140,7 +157,7 @@ fn task(sweep: &Sweep, id: TaskId) -> Value {
     let graph = &sweep.workload.graph;
     let gates = graph.awaited_by(id).iter().map(|&gate| graph.gate(gate)).filter(|gate| !is_gather(gate));
     let earlier = BTreeSet::from_iter(gates.flat_map(|gate| &gate.earlier));
-    json!({
+    let mut document = json!({
         "id": task.name,
         "argv": task.argv,
         "params": BTreeMap::from_iter(task.params.iter().cloned()),
@@ -149,5 +166,9 @@ fn task(sweep: &Sweep, id: TaskId) -> Value {
         "deferred": sweep.deferred_by(id).is_some(),
         "skipped": sweep.skip_reason(id),
         "after": Vec::from_iter(earlier.into_iter().map(|&earlier| sweep.name(earlier))),
-    })
+    });
+    if let Some(division) = division(&task) {
+        document["split"] = division.into();
+    }
+    document
 }

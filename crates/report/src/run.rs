@@ -59,6 +59,9 @@ pub fn text(summary: &Summary) -> String {
         summary.done,
         Seconds(summary.elapsed)
     );
+    for split in summary.splits.iter().filter(|split| split.done > 0) {
+        text += &format!("{} has {split} done, which are kept.\n", split.label);
+    }
     if summary.failed + summary.interrupted > 0 {
         text += &format!(
             "Run the same command again to do what is left, or `gleaner retry {}` if no command or setting has to change.\n",

@@ -101,7 +101,8 @@ pub fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
     let reason = reason.iter().map(|reason| format!(": {reason}"));
     let name = printable(name);
     let reason = printable(&reason.collect::<String>());
-    format!("{name} (number {}, {when}) {} {state}{reason}\n{counts}\n", status.number, status.state.verb())
+    let splits = printable(&String::from_iter(status.splits.iter().map(|it| format!("{}: {it} done\n", it.label))));
+    format!("{name} (number {}, {when}) {} {state}{reason}\n{counts}\n{splits}", status.number, status.state.verb())
 }
 
 pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
@@ -140,7 +141,10 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
                 Vec::from_iter(time.into_iter().chain(remarks)).join("; ")
             }
         };
-        let done = format!("{}/{}", counts.done + counts.reused, counts.total - counts.skipped);
+        let done = match &status.splits[..] {
+            [split] if counts.total == 1 => format!("{}%", (split.share * 100.0).floor()),
+            _ => format!("{}/{}", counts.done + counts.reused, counts.total - counts.skipped),
+        };
         vec![
             status.number.to_string(),
             status.name.clone(),

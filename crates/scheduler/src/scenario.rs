@@ -108,6 +108,7 @@ impl Scenario {
                 is_frugal: false,
             },
             overheads: Default::default(),
+            splits: Vec::new(),
         }
     }
 

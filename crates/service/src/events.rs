@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use gleaner_api::documents::{AccountChange, HostList, Queue, SharingChange, SweepStatus};
-use gleaner_model::{AttemptId, Credential, Environment, HostId, Moment, SweepId, TaskId};
+use gleaner_model::{AttemptId, Credential, Environment, HostId, Moment, ResourceUsage, SweepId, TaskId};
 use gleaner_protocol::{FromAgent, HeldAttempt};
 use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::engine::PlanReply;
@@ -21,6 +21,8 @@ use crate::handle::Presence;
 use crate::queries::View;
 use crate::queries::snapshot::Part;
 use crate::submit::growth::GrowthOutcome;
+use crate::splits::collecting::CollectedChunk;
+use crate::splits::setup::ReadySplit;
 use crate::submit::revision::{Installed, Prepared, SweepCopy};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::FolderState;
@@ -94,6 +96,8 @@ pub(crate) enum AttemptEvent {
     Staged(StagingResult),
     OutputsFetched(Fetcher, Result<FetchedResult, FetchError>),
     CheckpointFetched(Fetcher, Result<Vec<InputEntry>, FetchError>),
+    /// Comes with what the chunk took.
+    ChunkFetched(Fetcher, ResourceUsage, Result<CollectedChunk, FetchError>),
 }
 
 /// What background work on one version of a sweep reports.
@@ -102,6 +106,7 @@ pub(crate) enum SweepEvent {
     Admitted { host: HostId, connection: Arc<Connection>, result: Result<Admitted, RequestError> },
     /// The version's first plan.
     Planned(PlanReply),
+    SplitSetUp(TaskId, Result<ReadySplit, String>),
     /// The final check is over.
     Checked(Result<(Flaws, FolderState), StoreError>),
     /// The tasks that the final check found out of date could not be run again, so its findings stand.

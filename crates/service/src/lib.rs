@@ -21,6 +21,7 @@ mod journal;
 mod provenance;
 pub mod queries;
 mod sharing;
+mod splits;
 mod submit;
 mod sweeps;
 mod workers;
@@ -40,6 +41,7 @@ pub use queries::preview::{
 };
 pub use queries::snapshot::Metrics;
 pub use queries::task_list::TaskList;
+pub use splits::setup::check_split_files;
 pub use submit::intake::no_tasks;
 pub use submit::origin::{own_environment, uploaded_folder};
 pub use submit::strategy::Strategy;

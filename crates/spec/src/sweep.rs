@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gleaner_model::{
-    FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Numbering, Task, TaskFolder, TaskId, Workload, normalize,
+    Chunk, FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Numbering, Split, Task, TaskFolder, TaskId,
+    Workload, normalize,
 };
 pub use overrides::{TaskOverride, TaskSetting};
 
@@ -142,6 +143,21 @@ impl Sweep {
         task
     }
 
+    /// Whether the task is a divisible load. This is cheaper than making the task.
+    pub fn is_split(&self, id: TaskId) -> bool {
+        self.tasks.form(self.as_read(id)).is_split()
+    }
+
+    /// The task as the attempt for one chunk of it runs. Its streams go to no file, as they have yet to be joined.
+    pub fn chunk(&self, id: TaskId, chunk: Chunk) -> Task {
+        let mut task = Task { stdout: None, stderr: None, outputs: Vec::new(), ..self.task(id) };
+        if let Some(numbers @ Split::Numbers { .. }) = &task.split {
+            let Task { argv, env, params, .. } = self.tasks.task_within(self.as_read(id), numbers.bounds_of(chunk));
+            task = Task { argv, env, params, ..task };
+        }
+        task
+    }
+
     /// The files, folders and globs that words of the task's command named when the sweep was read.
     pub fn files_named_by(&self, id: TaskId, task: &Task) -> Vec<FileRef> {
         self.named_files.of_task(self.tasks.array_index(self.as_read(id)), task)
@@ -256,6 +272,12 @@ impl Sweep {
             }
         }
         examples
+    }
+
+    /// The tasks that are divisible loads, in the order of the sweep's files.
+    pub fn splits(&self) -> impl Iterator<Item = TaskId> {
+        let arrays = self.tasks.arrays().iter().filter(|array| array.form().is_split());
+        arrays.flat_map(|array| array.indexes()).map(|ordinal| self.workload.numbering().id(ordinal))
     }
 
     pub fn has_checkpoints(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use gleaner_model::{AttemptEnd, AttemptId, Bytes, EndReason, Moment, Seconds, SweepId, TaskId};
+use gleaner_model::{AttemptEnd, AttemptId, Bytes, Chunk, EndReason, Moment, Seconds, SweepId, TaskId};
 use gleaner_protocol::Excerpt;
 use rusqlite::types::Type;
 use rusqlite::{Row, params};
@@ -16,6 +16,8 @@ pub struct AssignmentRow {
     pub attempt: AttemptId,
     pub sweep: SweepId,
     pub task: TaskId,
+    /// The part of its task that the attempt does, if that is a split.
+    pub chunk: Option<Chunk>,
     pub host: String,
     pub slots: u32,
 }
@@ -78,6 +80,7 @@ fn assignment(row: &Row) -> rusqlite::Result<AssignmentRow> {
         attempt: AttemptId(row.get::<_, i64>("attempt")?.cast_unsigned()),
         sweep: SweepId(row.get("sweep")?),
         task: TaskId::new(row.get::<_, u32>("task")? as usize),
+        chunk: row.get::<_, Option<String>>("chunk")?.map(from_json).transpose()?,
         host: row.get("host")?,
         slots: row.get("slots")?,
     })
@@ -151,10 +154,17 @@ pub struct AttemptWrites<'a> {
 }
 
 impl AttemptWrites<'_> {
-    pub fn issue(&mut self, AssignmentRow { attempt, sweep, task, host, slots }: AssignmentRow) {
+    pub fn issue(&mut self, AssignmentRow { attempt, sweep, task, chunk, host, slots }: AssignmentRow) {
         self.batch.add(move |db| {
-            let mut insert = db.prepare_cached("INSERT OR REPLACE INTO assignments VALUES (?, ?, ?, ?, ?)")?;
-            insert.execute(params![attempt.0.cast_signed(), sweep.0, task.index() as u32, host, slots])
+            let mut insert = db.prepare_cached("INSERT OR REPLACE INTO assignments VALUES (?, ?, ?, ?, ?, ?)")?;
+            insert.execute(params![
+                attempt.0.cast_signed(),
+                sweep.0,
+                task.index() as u32,
+                host,
+                slots,
+                chunk.as_ref().map(to_json)
+            ])
         });
     }
 
@@ -167,8 +177,9 @@ impl AttemptWrites<'_> {
     pub fn record(&mut self, row: AttemptRow) {
         let query = "INSERT INTO attempts (
                 sweep, task, attempt, host, slots, end_reason, was_last_try, is_copy, wanted, began, exited, closed, yielded,
-                cpu, peak_memory, exit_code, message, kept, undeclared, stdout, stderr, stdout_length, stderr_length, has_log
-            ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                cpu, peak_memory, exit_code, message, kept, undeclared, stdout, stderr, stdout_length, stderr_length, has_log,
+                chunk
+            ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.batch.add(move |db| {
             db.prepare_cached(query)?.execute(params![
                 row.assignment.sweep.0,
@@ -195,6 +206,7 @@ impl AttemptWrites<'_> {
                 row.stdout.length.cast_signed(),
                 row.stderr.length.cast_signed(),
                 row.has_log,
+                row.assignment.chunk.as_ref().map(to_json),
             ])
         });
     }

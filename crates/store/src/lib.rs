@@ -24,6 +24,7 @@ mod pool;
 mod results;
 mod runs;
 mod sharing;
+mod splits;
 mod sweeps;
 mod tables;
 
@@ -41,4 +42,5 @@ pub use outputs::{FileStamp, FolderMark, OutputFile, PublishStage};
 pub use results::{CarryOverTarget, CurrentResult, Digest, NewResult, StdoutLog};
 pub use runs::{PastResult, ResultVersion, RunRecord};
 pub use sharing::{AccountRecord, ReservationRecord, UsageRecord};
+pub use splits::Contribution;
 pub use sweeps::{Description, Flaws, StoredSweep, SweepEnd, SweepRecord, SweepSettings};

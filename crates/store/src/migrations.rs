@@ -10,7 +10,7 @@ use crate::StoreError;
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n` migrations. One that has been released never changes.
-const MIGRATIONS: [&str; 8] = [
+const MIGRATIONS: [&str; 9] = [
     concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
     include_str!("sweeps.sql"),
     include_str!("provenance.sql"),
@@ -19,6 +19,7 @@ const MIGRATIONS: [&str; 8] = [
     concat!(include_str!("run_outcomes.sql"), include_str!("steps.sql")),
     include_str!("removals.sql"),
     include_str!("growth.sql"),
+    include_str!("splits.sql"),
 ];
 
 /// The migrations that the database at `path` lacks. Another program's database, or a newer gleaner's, is refused.

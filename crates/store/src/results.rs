@@ -20,7 +20,7 @@ pub type Digest = [u8; 32];
 const NEXT_ID: &str = "(SELECT 1 + max(0, coalesce(max(id), 0)) FROM results)";
 /// The columns that a result keeps when it is carried over to another task.
 const CARRIED_COLUMNS: &str = "sweep, attempt, inputs, provenance, kept_for, git_commit, host, finished, elapsed, cpu, \
-    peak_memory, stdout, stderr, has_log, reading, only_product, step";
+    peak_memory, stdout, stderr, has_log, reading, only_product, step, contributions";
 
 /// A result that is about to be stored.
 pub struct NewResult {
@@ -358,7 +358,7 @@ impl ResultWrites<'_> {
     pub fn finish(&mut self, result: NewResult) {
         let query = format!(
             "INSERT INTO results (id, task, is_current, name, bare_task, {CARRIED_COLUMNS})
-            VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
         );
         self.batch.add(move |db| {
             withdraw(db, &result.task)?;

@@ -78,7 +78,7 @@ impl RunTables<'_> {
             "SELECT task, host, began, exited - began AS elapsed, cpu, peak_memory, exit_code, message, stdout, '' AS stderr,
                 attempt, has_log, sweep
             FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN ({})
-            ORDER BY end_reason = 'succeeded', end_reason != 'superseded', id",
+            ORDER BY end_reason = 'succeeded', chunk NOT NULL AND was_last_try, end_reason != 'superseded', id",
             sweep.0,
             vec!["?"; tasks.len()].join(",")
         );

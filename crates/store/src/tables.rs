@@ -22,7 +22,7 @@
 
 use crate::{
     Store, WriteBatch, attempts, charts, costs, grants, history, hosts, intermediates, outputs, pool, results, runs,
-    sharing, sweeps,
+    sharing, splits, sweeps,
 };
 
 impl Store {
@@ -74,6 +74,10 @@ impl Store {
         sharing::SharingTables { store: self }
     }
 
+    pub fn splits(&self) -> splits::SplitTables<'_> {
+        splits::SplitTables { store: self }
+    }
+
     pub fn sweeps(&self) -> sweeps::SweepTables<'_> {
         sweeps::SweepTables { store: self }
     }
@@ -118,6 +122,10 @@ impl WriteBatch {
 
     pub fn sharing(&mut self) -> sharing::SharingWrites<'_> {
         sharing::SharingWrites { batch: self }
+    }
+
+    pub fn splits(&mut self) -> splits::SplitWrites<'_> {
+        splits::SplitWrites { batch: self }
     }
 
     pub fn sweeps(&mut self) -> sweeps::SweepWrites<'_> {

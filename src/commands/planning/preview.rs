@@ -48,6 +48,9 @@ pub(super) async fn of_arguments(
     }
     let (mut preview, clock) = measure_hosts(sweep, tasks_left, &args.planning, at).await?;
     preview.expect(growth);
+    if let Some(store) = existing_store()?.filter(|_| reuses_results) {
+        preview.count_finished_chunks(&store);
+    }
     Ok((preview, clock))
 }
 

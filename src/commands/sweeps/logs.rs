@@ -107,7 +107,7 @@ impl LogReader<'_> {
             )
         };
         let cannot_write = |error| CommandError::could_not_run(format!("cannot write the log: {error}"));
-        let options = LogOptions { stream, attempt: None, follow: self.follow };
+        let options = LogOptions { stream, attempt: None, follow: self.follow, from: None, edition: None };
         let mut log = self.client.log(self.sweep, task, &options).await?;
         while let Some(piece) = log.next().await.map_err(broke_off)? {
             if !write_to_reader(to, &piece).map_err(cannot_write)? {

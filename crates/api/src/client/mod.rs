@@ -35,6 +35,10 @@ pub struct LogOptions {
     pub attempt: Option<u64>,
     /// Go on until the task is over.
     pub follow: bool,
+    /// The bytes to leave out at the start.
+    pub from: Option<u64>,
+    /// Of a divisible load, only what is joined of this edition is wanted.
+    pub edition: Option<u64>,
 }
 
 #[derive(Clone, Copy, Serialize)]

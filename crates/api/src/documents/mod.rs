@@ -14,6 +14,7 @@ pub mod result_views;
 mod results;
 pub mod rows;
 mod sharing;
+mod splits;
 mod standing;
 mod sweeps;
 mod tasks;
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 pub use sharing::{
     Account, AccountChange, HostReservation, NO_ACCOUNT, Queue, QueuedSweep, Reserve, Sharing, SharingChange, Urgent,
 };
+pub use splits::SplitProgress;
 pub use standing::{DeadlineOutcome, DeadlineVerdict, FirstForecast, Offers, Standing};
 pub use sweeps::{
     Accepted, Counts, DeadlineChance, HangingTask, Hangs, Note, Outlook, Quantiles, Summary, SweepHost, SweepList,

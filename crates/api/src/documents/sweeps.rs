@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Head, HostState, Message, Sharing, Standing};
+use super::{Head, HostState, Message, Sharing, SplitProgress, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
@@ -89,6 +89,9 @@ pub struct SweepStatus {
     /// What is not known of it yet, and so is in no count, as in "the tasks for `parts/*`".
     #[serde(default)]
     pub unknown: Option<String>,
+    /// The divisible loads that have begun and have no result yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub splits: Vec<SplitProgress>,
     pub forecast: Option<Outlook>,
     /// Why there is no forecast.
     pub no_forecast: Option<String>,
@@ -285,6 +288,9 @@ pub struct Summary {
     pub failures: Vec<Trouble>,
     /// Tasks that succeeded, and wrote files that they did not declare.
     pub undeclared: Vec<Trouble>,
+    /// The divisible loads that were left unfinished.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub splits: Vec<SplitProgress>,
     pub hosts: Vec<SweepHost>,
 }
 

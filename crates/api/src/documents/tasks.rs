@@ -48,6 +48,9 @@ pub enum AttemptState {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     pub number: u64,
+    /// Its part of a divisible load, such as `records 101 to 250`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chunk: Option<String>,
     pub host: String,
     pub slots: u32,
     pub outcome: AttemptState,
@@ -97,6 +100,9 @@ pub struct AttemptEvent {
     pub stdout_cut: bool,
     /// The task declares no output, so what it prints is its result.
     pub only_prints: bool,
+    /// As in `Printed`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u64>,
     /// If it failed, these two are as in a summary's `failures`.
     pub cause: Option<String>,
     pub error: Option<String>,
@@ -122,6 +128,9 @@ pub struct Printed {
     pub stdout_cut: bool,
     /// That log has been removed.
     pub stdout_removed: bool,
+    /// For a divisible load that this sweep finished, the `edition` of its progress that the output is of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u64>,
 }
 
 /// What some tasks printed, in the order of the sweep's files. It ends before the first task that may yet run.
@@ -196,9 +205,32 @@ impl TaskStatus {
 
 impl From<AttemptEvent> for Printed {
     fn from(event: AttemptEvent) -> Self {
-        let AttemptEvent { task, label, task_number, tag, attempt, stdout, stderr, stdout_cut, only_prints, .. } =
-            event;
+        let AttemptEvent {
+            task,
+            label,
+            task_number,
+            tag,
+            attempt,
+            stdout,
+            stderr,
+            stdout_cut,
+            only_prints,
+            edition,
+            ..
+        } = event;
         let attempt = Some(attempt.number);
-        Self { task, label, task_number, tag, attempt, only_prints, stdout, stderr, stdout_cut, stdout_removed: false }
+        Self {
+            task,
+            label,
+            task_number,
+            tag,
+            attempt,
+            only_prints,
+            stdout,
+            stderr,
+            stdout_cut,
+            stdout_removed: false,
+            edition,
+        }
     }
 }

@@ -4,8 +4,9 @@
 //! sweeps. The `sampler` fits the logarithm of cost to the `features` of the tasks, and gives the `posterior`: many
 //! models, of which each future of a forecast takes one. Their `summary` gives plans a `law` for each task, and `model`
 //! puts both in terms of hosts and seconds. `unfinished` guesses at tasks that have no scale yet, and
-//! `peers` bounds a task by the others alone.
+//! `peers` bounds a task by the others alone. The `chunks` of a split have a model of their own.
 
+mod chunks;
 mod features;
 mod law;
 mod model;
@@ -20,6 +21,7 @@ mod unfinished;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use chunks::{ChunkCosts, ChunkTime};
 use features::Features;
 use gleaner_model::{
     Certainty, HostId, Needs, Probability, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, TaskId, Work,

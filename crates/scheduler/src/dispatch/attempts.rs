@@ -25,6 +25,10 @@ pub enum Collected {
         usage: Option<ResourceUsage>,
         elapsed: Seconds,
     },
+    /// The output of the attempt's chunk has been dealt with, and its task has other chunks left.
+    Chunk {
+        usage: Option<ResourceUsage>,
+    },
     /// The checkpoint is kept, and holds this much work.
     Saved(Work),
     Failed,
@@ -92,6 +96,7 @@ impl Dispatcher {
         let may_copy = self.cluster.may_copy(&assignment);
         let is_in_the_way = |(other_id, other): (AttemptId, &Assignment)| {
             other_id != id
+                && other.chunk.is_none()
                 && (other.could_start_unseen() || !may_copy && other.may_be_running() && !other.is_written_off())
         };
         if self.assignments_for(assignment.sweep, assignment.task).any(is_in_the_way)
@@ -218,7 +223,8 @@ impl Dispatcher {
     /// has no plan yet, or no use for the attempt.
     fn show_to_engine(&mut self, id: AttemptId, assignment: &Assignment, now: Seconds) -> bool {
         let Some(engine) = self.engine(assignment.sweep) else { return false };
-        let is_contender = engine.contenders_of(assignment.task).any(|attempt| attempt.id == id);
+        let is_contender =
+            assignment.chunk.is_some() || engine.contenders_of(assignment.task).any(|attempt| attempt.id == id);
         if assignment.has_result() {
             self.drop_unsent(assignment, now);
         }
@@ -242,10 +248,13 @@ impl Dispatcher {
         self.drop_unsent(assignment, now);
         // An attempt that comes back after it was written off yields to its successor, unless it has the result.
         let may_join = assignment.has_result() || self.cluster.may_copy(assignment) && !assignment.is_written_off();
+        if assignment.has_result() && self.adopt_chunk(id, now) {
+            return true;
+        }
         let Some(engine) = self.engine_mut(sweep) else { return false };
         engine.handle_end(id, EndReason::Lost, now);
         let is_welcome = may_join || engine.contenders_of(task).next().is_none();
-        if is_welcome && engine.handle_start(id, task, host, now) {
+        if is_welcome && assignment.chunk.is_none() && engine.handle_start(id, task, host, now) {
             self.update(id, |assignment| assignment.binding = Binding::Started);
             let others = self.assignments_for(sweep, task);
             let spare = ids(others.filter(|(_, other)| matches!(other.binding, Binding::Unbound | Binding::Held)));
@@ -291,9 +300,11 @@ impl Dispatcher {
         end
     }
 
-    /// Closes the task's assignments that no agent has yet.
+    /// Closes the task's assignments that no agent has yet, but for those of chunks, which do other work.
     fn drop_unsent(&mut self, &Assignment { sweep, task, .. }: &Assignment, now: Seconds) {
-        for other in ids(self.assignments_for(sweep, task).filter(|(_, other)| !other.is_sent())) {
+        for other in
+            ids(self.assignments_for(sweep, task).filter(|(_, other)| !other.is_sent() && other.chunk.is_none()))
+        {
             self.abandon(other, now);
         }
     }
@@ -310,6 +321,7 @@ impl Dispatcher {
         });
         match collected {
             Collected::Published { usage, elapsed } => self.succeed(id, usage, elapsed, now),
+            Collected::Chunk { usage } => self.close_chunk(id, usage, now),
             Collected::Later if assignment.is_gone => self.abandon(id, now),
             Collected::Later if self.cluster.workers.is_connected(assignment.worker) => return,
             Collected::Later => {}
@@ -324,11 +336,11 @@ impl Dispatcher {
         self.follow_up_on(assignment.sweep, assignment.task, now);
     }
 
-    /// A task's attempts are collected one at a time, so only one can be published.
+    /// A task's attempts are collected one at a time, so only one can be published. Chunks need not wait for each other.
     fn collect(&mut self, id: AttemptId, reason: EndReason) {
         let Some(&Assignment { sweep, task, worker, .. }) = self.assignment(id) else { return };
         if self.cluster.workers.is_connected(worker)
-            && !self.assignments_for(sweep, task).any(|(_, it)| it.is_collecting())
+            && !self.assignments_for(sweep, task).any(|(_, it)| it.is_collecting() && it.chunk.is_none())
         {
             self.update(id, |assignment| assignment.stage = Stage::Collecting(reason));
             self.commands.push(Command::Collect(id));
@@ -358,7 +370,7 @@ impl Dispatcher {
         let Some(sweep) = self.cluster.sweeps.get_mut(&assignment.sweep) else { return };
         let engine = sweep.engine_mut();
         let was_open = engine.states().is_open(task);
-        if assignment.binding != Binding::Started {
+        if assignment.binding != Binding::Started && assignment.chunk.is_none() {
             engine.handle_start(id, task, host, now);
         }
         engine.handle_success(id, usage, now);
@@ -389,7 +401,8 @@ impl Dispatcher {
         let reason = if assignment.is_outdated && reason.uses_retry() { EndReason::Evicted } else { reason };
         let end = self.unbind(id, &assignment, reason, now).unwrap_or(EndReason::Superseded.into());
         self.commands.push(Command::Close(id, assignment, end));
-        if end.reason.counts_against_host() {
+        // The engine itself tells a broken host from a broken chunk.
+        if end.reason.counts_against_host() && assignment.chunk.is_none() {
             self.count_against_host(&assignment, now);
         }
         self.follow_up_on(assignment.sweep, assignment.task, now);
@@ -400,7 +413,9 @@ impl Dispatcher {
     pub(super) fn abandon(&mut self, id: AttemptId, now: Seconds) {
         let Some(assignment) = self.take(id) else { return };
         self.unbind(id, &assignment, EndReason::Lost, now);
-        if !self.cluster.workers.is_connected(assignment.worker) {
+        // A fence holds up a whole task, which is too much for one chunk of a split that goes on.
+        let is_one_of_many = assignment.chunk.is_some() && self.cluster.task_state(&assignment).is_open();
+        if !self.cluster.workers.is_connected(assignment.worker) && !is_one_of_many {
             self.leave_fence(id, &assignment);
         }
         self.wind_up_grant(id, &assignment);

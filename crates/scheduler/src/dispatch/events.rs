@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use gleaner_model::{
-    AttemptId, Attributes, Bytes, Direction, EndReason, FileId, GpuSet, Gpus, HostId, Instruction, Link, Phase, Plan,
-    Seconds, SweepId, TaskId, Transfer, Urgency, Work,
+    AttemptId, Attributes, Bytes, Chunk, Direction, EndReason, FileId, GpuSet, Gpus, HostId, Instruction, Link, Phase,
+    Plan, Seconds, SweepId, TaskId, Transfer, Urgency, Work,
 };
 use gleaner_predict::Capacity;
 
@@ -23,6 +23,7 @@ const GRACE: Seconds = Seconds(15.0);
 pub struct StoredAssignment {
     pub id: AttemptId,
     pub task: TaskId,
+    pub chunk: Option<Chunk>,
     pub host: HostId,
     pub slots: u32,
 }
@@ -58,7 +59,7 @@ impl Dispatcher {
         longest_lease: Option<Seconds>,
         now: Seconds,
     ) {
-        for StoredAssignment { id, task, host, slots } in stored {
+        for StoredAssignment { id, task, chunk, host, slots } in stored {
             let has_task = self.tasks(sweep).is_some_and(|tasks| tasks.has(task));
             let Some(worker) = self.cluster.host(sweep, host).map(|host| host.worker()).filter(|_| has_task) else {
                 continue;
@@ -66,12 +67,15 @@ impl Dispatcher {
             self.cluster.workers.entry(worker).presume_contact(now);
             let assignment = Assignment {
                 stage: Stage::Queued,
+                chunk,
                 slots,
                 is_urgent: self.cluster.is_urgent(sweep),
                 lease: Lease::at_most(longest_lease.unwrap_or(self.cluster.workers.entry(worker).lease())),
                 ..Assignment::new(sweep, task, host, worker, now)
             };
             self.put(id, assignment);
+            // No other host may be given these records, even before this one has said what became of them.
+            self.adopt_chunk(id, now);
             self.follow_up(id, now);
         }
         // The hosts may not have heard of a pause.

@@ -4,7 +4,7 @@
 //! A driver does this, and passes the time to each call that needs it:
 //!
 //! 1. It reports what happens through the `handle_*` methods. Those for sweeps and workers are in `events.rs`, and those
-//!    for one attempt are in `attempts.rs`.
+//!    for one attempt are in `attempts.rs`. `splits.rs` has those for tasks that are cut into chunks.
 //! 2. It calls [`Dispatcher::handle_tick`] a few times a second while there is work.
 //! 3. After each batch of events, and at [`Dispatcher::poll_timeout`], it calls [`Dispatcher::poll`]. It stores all that
 //!    the [`Command`]s imply in one transaction, and only then tells hosts. So a host never holds what a restarted
@@ -17,6 +17,7 @@ mod attempts;
 mod cluster;
 mod decide;
 mod events;
+mod splits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,8 +32,8 @@ pub use decide::projection::{Newcomer, NewcomerHost};
 use decide::{preemption, projection};
 pub use events::StoredAssignment;
 use gleaner_model::{
-    AttemptEnd, AttemptId, EndReason, GpuAllocator, GpuSet, HostId, Instruction, MatchTable, ProgramId, Resource,
-    ResourceUsage, Seconds, SweepId, TaskId, Urgency,
+    AttemptEnd, AttemptId, Chunk, EndReason, GpuAllocator, GpuSet, HostId, Instruction, MatchTable, ProgramId,
+    Resource, ResourceUsage, Seconds, SweepId, TaskId, Urgency,
 };
 use gleaner_predict::Pool;
 
@@ -62,6 +63,10 @@ pub enum Command {
     Close(AttemptId, Assignment, AttemptEnd),
     /// Store that the attempt no longer holds its grant.
     Release(AttemptId),
+    /// Find out the split's extent and what is finished of it, and then call `handle_split`.
+    SetUpSplit(SweepId, TaskId),
+    /// Put a chunk of the split on the host, where an attempt will soon want it. Nothing is lost if that fails.
+    SendAhead(SweepId, TaskId, HostId, Chunk),
     /// The sweep's trust in the host has changed.
     TrustChanged(SweepId, HostId),
     /// Store that none of the sweep's attempts has a longer lease than this, for `handle_stored_assignments`.
@@ -100,6 +105,7 @@ impl Dispatcher {
         let changed = self.take_turns(now);
         for sweep in self.sweep_ids() {
             self.end_unwanted_attempts(sweep, now);
+            self.pass_on_split_requests(sweep);
         }
         for worker in changed {
             self.send_ahead(worker, now);
@@ -277,7 +283,11 @@ impl Dispatcher {
                 sweep.hold_for_fence(attempt.task, fence);
             }
         } else if let Some(assignment) = self.cluster.new_assignment(id, attempt.task, attempt.host, now) {
-            self.assign(attempt.id, Assignment { urgency: Urgency::Now, binding: Binding::Started, ..assignment });
+            let chunk = attempt.chunk;
+            self.assign(
+                attempt.id,
+                Assignment { urgency: Urgency::Now, binding: Binding::Started, chunk, ..assignment },
+            );
             let others = self.cluster.assignments.of_task(id, attempt.task);
             self.ask_all(ids(others.filter(|(_, other)| other.could_start_unseen())), Instruction::Recall, now);
             self.ask_all(preemption::victims_of(&self.cluster, id, assignment.worker, now), Instruction::Evict, now);

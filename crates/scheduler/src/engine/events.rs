@@ -32,6 +32,9 @@ impl Engine {
 
     /// The attempt's inputs are on its host, and its process starts.
     pub(crate) fn handle_begin(&mut self, id: AttemptId, now: Seconds) {
+        if let Some(&attempt) = self.schedule.attempts.get(id).filter(|it| it.chunk.is_some() && !it.has_begun) {
+            self.note_chunk_begun(attempt, now);
+        }
         self.schedule.attempts.note_begin(id, now);
     }
 
@@ -54,7 +57,7 @@ impl Engine {
 
     /// The attempt has succeeded, and its outputs are on its disk. Those that are downloaded will be asked for.
     pub(crate) fn handle_outputs(&mut self, id: AttemptId, now: Seconds) {
-        let Some(&attempt) = self.schedule.attempts.get(id) else { return };
+        let Some(&attempt) = self.schedule.attempts.get(id).filter(|attempt| attempt.chunk.is_none()) else { return };
         if !attempt.is_duplicate {
             if self.tasks().state(attempt.task) == TaskState::Running {
                 self.schedule.timetable.check_end(attempt.task, now);
@@ -114,7 +117,7 @@ impl Engine {
         self.end(id, EndReason::Succeeded, usage, now)
     }
 
-    fn end(
+    pub(crate) fn end(
         &mut self,
         id: AttemptId,
         reason: EndReason,
@@ -133,6 +136,10 @@ impl Engine {
         }
         let stall = if has_succeeded { Seconds::ZERO } else { self.schedule.stall(&attempt, now) };
         self.schedule.slots.note_stall(Slot { host: attempt.host, index: attempt.slot }, now + stall);
+
+        if let Some(chunk) = attempt.chunk {
+            return Some(self.end_chunk(&attempt, chunk, (reason, usage), now));
+        }
 
         let is_wanted = matches!(self.tasks().state(attempt.task), TaskState::Running | TaskState::Ready);
         // A failed attempt may have gone astray, but any other shows how much its task needs at least.
@@ -154,7 +161,7 @@ impl Engine {
         Some(reason.into())
     }
 
-    fn succeed(&mut self, attempt: &Attempt, usage: Option<ResourceUsage>, now: Seconds) {
+    pub(super) fn succeed(&mut self, attempt: &Attempt, usage: Option<ResourceUsage>, now: Seconds) {
         let task = attempt.task;
         let Schedule { workload, tasks, hosts, transfers, lost_outputs, .. } = &mut self.schedule;
         for file in workload.file_graph.downloads(task) {
@@ -270,6 +277,10 @@ impl Engine {
 
     /// Keeps a ready task from all hosts, until it is released or its start is reported.
     pub(crate) fn handle_hold(&mut self, task: TaskId) {
+        if self.tasks().state(task) == TaskState::Running && self.schedule.is_split(task) {
+            // A split that is ready again has no effect on other tasks.
+            let _ = self.schedule.tasks.requeue(task);
+        }
         if self.tasks().state(task) == TaskState::Ready {
             self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs);
             self.schedule.tasks.hold(task);
@@ -331,7 +342,8 @@ impl Engine {
     }
 
     /// Drops all that the engine had for a task which is no longer open.
-    fn forget_task(&mut self, task: TaskId) {
+    pub(super) fn forget_task(&mut self, task: TaskId) {
+        self.forget_split(task);
         self.dequeue(task);
         self.unbook(task);
         self.schedule.attempts.forget_task(task);
@@ -344,6 +356,7 @@ impl Engine {
             self.forget_task(task);
         }
         for task in unready {
+            self.forget_split(task);
             self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs);
             self.cancel_contenders(task, |attempt| !attempt.has_begun);
             if !self.schedule.attempts.has_contender(task) {
@@ -545,6 +558,7 @@ impl Engine {
 
     /// The link to the host's disk has been measured.
     pub fn handle_link(&mut self, host: HostId, link: Link) {
+        self.schedule.splits.set_link(host, link);
         if self.schedule.transfers.set_link(host, link) {
             self.schedule.timetable.depart();
         }

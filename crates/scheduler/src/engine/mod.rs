@@ -10,13 +10,14 @@
 //!
 //! The engine's state is a `Schedule`, whose parts are in `schedule/`. Its decisions are in `decide/`, and only read the
 //! schedule. The methods of [`Engine`] connect the two. This file has the life cycle, the queueing that events and polls
-//! share, and what others may see.
+//! share, and what others may see. `splitting.rs` has the same for tasks that are cut into chunks.
 
 mod agenda;
 mod decide;
 mod events;
 mod polling;
 mod schedule;
+mod splitting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -34,7 +35,8 @@ use gleaner_model::{
 };
 use gleaner_predict::{CostSource, Costs, Peers, PlacedTask, Pool};
 use polling::ReviewOutcome;
-pub use schedule::Attempt;
+pub(crate) use schedule::CHUNKS_A_SLOT;
+pub use schedule::{Attempt, SplitSetup};
 use schedule::{Duplicate, Schedule, Slot, slots_of};
 
 use crate::fairshare::{AvailableSlots, BackfillJob};
@@ -356,6 +358,10 @@ impl Engine {
             }
         }
         tasks.retain(|&task| self.is_planned() && self.tasks().state(task) == TaskState::Ready);
+        // A split waits in no queue, and takes whatever slots are free.
+        if tasks.extract_if(.., |task| self.schedule.is_split(*task)).count() > 0 {
+            self.wake_all();
+        }
         tasks
     }
 
@@ -473,6 +479,7 @@ impl Engine {
         self.schedule.attempts.contender_count() == 0
             && self.states().count(TaskState::Held) == 0
             && !self.schedule.queues.has_waiting_work()
+            && self.splits_under_way().all(|(_, has_host)| !has_host)
     }
 
     /// How the sweep would go on from now, running tasks first.
@@ -583,7 +590,8 @@ impl Engine {
 
     /// The ready tasks that no connected host can run.
     pub fn unplaceable(&self) -> impl Iterator<Item = TaskId> {
-        self.schedule.queues.unplaceable()
+        let splits = self.splits_under_way().filter(|(_, has_host)| !has_host).map(|(task, _)| task);
+        self.schedule.queues.unplaceable().chain(splits)
     }
 
     /// Ready tasks in about the order in which the host will start them.
@@ -650,7 +658,7 @@ impl Engine {
     /// Whether the submitter has all of the attempt's outputs that are downloaded.
     pub(crate) fn has_delivered(&self, attempt: &Attempt) -> bool {
         let mut downloads = self.schedule.workload.file_graph.downloads(attempt.task);
-        attempt.is_duplicate || downloads.all(|file| self.storage().has(file, None))
+        attempt.is_duplicate || attempt.chunk.is_some() || downloads.all(|file| self.storage().has(file, None))
     }
 }
 

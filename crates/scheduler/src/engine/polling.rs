@@ -72,7 +72,9 @@ impl Engine {
                 self.agenda.note_out_of_own_work(host);
             }
         }
-        let (task, host) = own.or_else(|| self.others_work(now)).or_else(|| self.next_copy(now))?;
+        let Some((task, host)) = own.or_else(|| self.others_work(now)).or_else(|| self.next_copy(now)) else {
+            return self.start_chunk(id_for, now);
+        };
         let host = preferred_host(&self.schedule, task, host);
         Some(self.start(id_for(task, host), task, host, now))
     }
@@ -95,9 +97,10 @@ impl Engine {
 
     /// When to poll again even if nothing happens. Fresh news of hosts and attempts is of use just before.
     pub fn poll_timeout(&self) -> Option<Seconds> {
-        let Schedule { queues, timetable, transfers, .. } = &self.schedule;
+        let Schedule { queues, timetable, transfers, splits, .. } = &self.schedule;
         let next_plan = self.agenda.next_plan().filter(|_| queues.has_waiting_work());
-        let timeouts = [self.agenda.next_review(), next_plan, timetable.timeout(), transfers.timeout()];
+        let timeouts =
+            [self.agenda.next_review(), next_plan, timetable.timeout(), transfers.timeout(), splits.next_review()];
         timeouts.into_iter().flatten().min().filter(|_| self.is_planned())
     }
 
@@ -118,6 +121,7 @@ impl Engine {
                 return Some((task, host));
             }
             self.agenda.note_nothing_to_take(host);
+            self.schedule.splits.offer(host);
         }
         None
     }

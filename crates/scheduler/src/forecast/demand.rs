@@ -34,7 +34,7 @@ pub(crate) fn guess_demand(
     let input = engine.planning_input();
     let slot = MeanSlot::of(engine);
     let placeable = Vec::from_iter(engine.unfinished().filter(|&task| input.has_host_for(task)));
-    let is_known = |task: &TaskId| input.costs.source(&input.workload.demand(*task).needs).is_some();
+    let is_known = |task: &TaskId| engine.cost_source(*task).is_some();
     let (known, unknown): (Vec<_>, Vec<_>) = placeable.iter().copied().partition(is_known);
     let known_time = slot_time(engine, known.into_iter(), now);
 
@@ -69,6 +69,8 @@ pub(crate) fn guess_demand(
     let slowdown = 1.0 - computing + computing / slot.spare;
 
     let widths: f64 = placeable.iter().map(|&task| slot.width(engine, task)).sum();
+    // A split fills as many slots as there are.
+    let widths = if engine.open_splits().next().is_some() { slot.count } else { widths };
     let unhindered = 1.0 - engine.states().count(TaskState::Waiting) as f64 / engine.tally().left.max(1) as f64;
     let slots = (widths * unhindered).min(slot.count).max(1.0);
     let future = |law: Lognormal| {

@@ -11,6 +11,7 @@ use crate::policies::ExecutionMode;
 pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     let input = engine.planning_input();
     if engine.attempts().next().is_some()
+        || engine.open_splits().next().is_some()
         || input.workload.has_dependencies()
         || input.workload.matches.uses_consumables()
         || engine.do_files_take_time()

@@ -37,7 +37,7 @@ pub use straggler::Straggler;
 pub use traffic::Traffic;
 use traffic::TrafficModel;
 
-use crate::engine::Engine;
+use crate::engine::{CHUNKS_A_SLOT, Engine};
 use crate::fairshare::Paces;
 use crate::leases::HeldTask;
 use crate::simulate::{Beliefs, Truth, World};
@@ -193,8 +193,7 @@ fn refit_and_forecast(
     }
     let engine: &Engine = engine;
     let input = engine.planning_input();
-    let needs = || engine.unfinished().map(|task| &input.workload.demand(task).needs);
-    if let unknown @ 1.. = needs().filter(|needs| input.costs.source(needs).is_none()).count() {
+    if let unknown @ 1.. = engine.unfinished().filter(|&task| engine.cost_source(task).is_none()).count() {
         return Err(NoForecast::Cost(unknown));
     }
     if engine.unfinished().any(|task| !input.has_host_for(task)) {
@@ -202,14 +201,15 @@ fn refit_and_forecast(
     }
     let mut sources = BTreeMap::new();
     let mut has_timeouts = false;
-    for needs in needs() {
+    for task in engine.unfinished() {
+        let needs = &input.workload.demand(task).needs;
         has_timeouts |= needs.timeout.is_some();
-        sources.entry(needs.program).or_insert_with(|| input.costs.source(needs));
+        sources.entry(needs.program).or_insert_with(|| engine.cost_source(task));
     }
     let costs = sources.into_values().flatten().collect();
     let running = engine.contending().filter(|attempt| !attempt.has_exited).count();
 
-    let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
+    let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished()).with_chunks_of(engine);
     let failures = FailureModel::of(engine, &overheads.failures, has_timeouts, now);
     let held = &overheads.held;
     let exact = formula::exact(engine).filter(|_| beliefs.are_exact() && !failures.takes_time() && held.is_empty());
@@ -280,7 +280,9 @@ fn sampled(
     options: ForecastOptions,
 ) -> Result<MethodResult, NoForecast> {
     let input = engine.planning_input();
-    let tasks = engine.tally().left;
+    // Only a replay cuts splits as a run does.
+    let splits = engine.open_splits().count();
+    let tasks = engine.tally().left + splits * CHUNKS_A_SLOT * input.pool.slots();
     let horizon = engine.horizon();
     // Every future begins with its paths, so this is where an abandoned forecast stops.
     let paths = |seeds: &mut Random| -> Result<Vec<Option<LoadPath>>, NoForecast> {
@@ -296,6 +298,7 @@ fn sampled(
     let plain = attempts + input.workload.file_graph.files.len() + 6 * last + slots + 1;
     let planning = (last * last * slots / 2).min(STEPS_PER_REPLAY as usize) / STEPS_PER_ATTEMPT;
     let largest_share = match options.effort_for_method() / (plain + planning) {
+        _ if splits > 0 => None,
         ENOUGH_RUNS.. => None,
         FEWEST_RUNS.. => Some(FINE_SHARE),
         _ => Some(COARSE_SHARE),
@@ -316,7 +319,7 @@ fn sampled(
     let sketches = (options.effort * SKETCHED_AN_ATTEMPT / (tasks + slots)).min(MOST_SKETCHES);
     // A sketch knows nothing of failures.
     let has_few_runs = options.effort / (plain + planning) < ENOUGH_RUNS;
-    let is_sketched = has_few_runs && sketches >= 3 * FEWEST_RUNS && !failures.takes_time();
+    let is_sketched = has_few_runs && sketches >= 3 * FEWEST_RUNS && !failures.takes_time() && splits == 0;
     let sketch = is_sketched.then(|| Sketch::of(&engine, now));
     let mut times = Vec::new();
     let mut pairs = Vec::new();

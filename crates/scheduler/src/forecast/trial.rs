@@ -7,6 +7,7 @@ use gleaner_predict::{Distribution, Random};
 
 use super::what_if::SweepModel;
 use super::{ForecastOptions, Overheads, forecast_from};
+use crate::engine::Engine;
 use crate::policies::{Policy, TooManyHosts};
 use crate::simulate::{Simulation, SimulationLog, World};
 
@@ -72,8 +73,15 @@ impl Trial {
 /// Runs the simulation until that share of the tasks is done, and forecasts the rest. `None` if nothing is left or
 /// there is no forecast.
 fn midway(simulation: &mut Simulation, model: &SweepModel, share: Probability) -> Option<Midway> {
-    let wanted = (model.workload.len() as f64 * share.value()).round() as usize;
-    simulation.run_until(|engine| engine.tally().done >= wanted);
+    let wanted = model.workload.len() as f64 * share.value();
+    // A split counts as the share of it that is finished.
+    let of_splits = |engine: &Engine| {
+        let splits = engine.open_splits().filter_map(|task| engine.split(task));
+        splits.map(|split| 1.0 - split.units_left() as f64 / split.extent.whole().size() as f64).sum::<f64>()
+    };
+    let has_splits = simulation.engine().0.open_splits().next().is_some();
+    let wanted = if has_splits { wanted } else { wanted.round() };
+    simulation.run_until(|engine| engine.tally().done as f64 + of_splits(engine) >= wanted);
     let load_forecasts = simulation.load_forecasts(&model.hosts);
     let (engine, made) = simulation.engine();
     if engine.tally().left == 0 {

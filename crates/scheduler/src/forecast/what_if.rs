@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gleaner_model::{HostId, Plan, Probability, Seconds, Workload};
+use gleaner_model::{HostId, Plan, Probability, Seconds, TaskId, Workload};
 use gleaner_predict::{CapacityEstimate, Costs, Distribution, Pool, PoolForecast};
 
 use super::{ForecastOptions, Overheads, forecast_from};
-use crate::engine::{Engine, SchedulerConfig};
+use crate::engine::{Engine, SchedulerConfig, SplitSetup};
 use crate::policies::TooManyHosts;
 
 /// Starting times that are tried, evenly spaced.
@@ -26,6 +26,8 @@ pub struct SweepModel {
     pub hosts: Vec<Option<CapacityEstimate>>,
     pub config: SchedulerConfig,
     pub overheads: Overheads,
+    /// The splits whose extent is known.
+    pub splits: Vec<(TaskId, SplitSetup)>,
 }
 
 /// A sweep's forecast under other choices of hosts and starting time.
@@ -54,7 +56,12 @@ impl SweepModel {
     }
 
     pub fn engine(&self) -> Result<(Engine, Plan), TooManyHosts> {
-        Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.config, Seconds::ZERO)
+        let (mut engine, plan) =
+            Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.config, Seconds::ZERO)?;
+        for (task, setup) in &self.splits {
+            engine.handle_split(*task, setup.clone(), Seconds::ZERO);
+        }
+        Ok((engine, plan))
     }
 
     /// The forecast, or `None` if the sweep cannot be planned or forecast, which `gleaner forecast` explains.

@@ -45,7 +45,8 @@ impl TaskFailures {
         let failures = engine.states().failures(attempt.task);
         let number = u64::from(failures) << 32 | attempt.task.index() as u64;
         let chance = if failures == 0 { odds.first_try } else { odds.retry };
-        let may_fail = done <= odds.safe_after && !attempt.has_exited && !attempt.is_duplicate;
+        let may_fail =
+            done <= odds.safe_after && !attempt.has_exited && !attempt.is_duplicate && attempt.chunk.is_none();
         let fails = may_fail && Random::seed_from_u64(self.seed ^ number).random::<f64>() < chance;
         let idle = (odds.computing / speed + odds.waiting).max(done).max(attempt.head_start);
         fails.then_some(ResourceUsage { idle, waiting: odds.waiting })
@@ -81,7 +82,13 @@ impl Simulation<'_> {
         };
         let so_far = done.unwrap_or_default();
         let failure = self.world.task_failures.draw(&attempt, so_far, machine.capacity.speed, &self.engine);
-        let took = failure.unwrap_or_else(|| self.truth.took(task, host, &machine.capacity, so_far));
+        let took = match attempt.chunk {
+            Some(chunk) => {
+                let whole = self.engine.split(task).map_or(chunk, |split| split.extent.whole());
+                self.truth.chunk_took(task, (chunk, whole), host, &machine.capacity, so_far)
+            }
+            None => failure.unwrap_or_else(|| self.truth.took(task, host, &machine.capacity, so_far)),
+        };
         let Needs { cpus, timeout, .. } = *self.engine.planning_input().workload.demand(task).needs;
         // A forecast has to count a timeout's retries, and what it blocks. In `simulate`, no task fails.
         let times_out = self.world.detail.is_none() && !attempt.has_exited && timeout.is_some_and(|it| took.idle >= it);
@@ -101,10 +108,13 @@ impl Simulation<'_> {
     /// Starts the attempt's process, now that its inputs are there.
     pub(super) fn launch(&mut self, id: AttemptId) {
         self.waiting.remove(&id);
-        let Some(Attempt { host, head_start, .. }) = self.processes.get(&id).map(|process| process.attempt) else {
+        let Some(Attempt { task, host, head_start, chunk, .. }) =
+            self.processes.get(&id).map(|process| process.attempt)
+        else {
             return;
         };
         let launch = self.machines[host.index()].as_ref().map_or(Seconds::ZERO, |machine| machine.capacity.launch);
+        let launch = launch + chunk.map_or(Seconds::ZERO, |chunk| self.wait_for_chunk(task, host, chunk));
         self.begin_after(id, if head_start > Seconds::ZERO { launch + TIME_TO_MOVE } else { launch });
     }
 
@@ -172,12 +182,13 @@ impl Simulation<'_> {
     fn close(&mut self, id: AttemptId, reason: EndReason) -> Option<(SimulatedAttempt, Work)> {
         let process = self.processes.get(&id)?;
         let machine = self.machines[process.attempt.host.index()].as_mut()?;
-        let Attempt { task, host, slot, head_start, is_duplicate, .. } = process.attempt;
+        let Attempt { task, host, slot, head_start, is_duplicate, chunk, .. } = process.attempt;
         let work = process.work(machine, self.now);
         let start = process.began.min(self.now);
         let end = if let Step::Fetching(exited) = process.step { exited } else { self.now };
         let idle = (process.took.idle - head_start).max(Seconds::ZERO);
-        let usage = self.world.detail.as_ref().map(|_| ResourceUsage { idle, ..process.took });
+        // Chunks are sized by what earlier ones took, so even a quick replay has to learn from them.
+        let usage = (self.world.detail.is_some() || chunk.is_some()).then_some(ResourceUsage { idle, ..process.took });
         self.change_step(id, Step::Staging);
         self.processes.remove(&id);
         self.waiting.remove(&id);
@@ -198,7 +209,7 @@ impl Simulation<'_> {
                 reason.into()
             }
         };
-        Some((SimulatedAttempt { task, host, slot, start, end, outcome }, work))
+        Some((SimulatedAttempt { task, chunk, host, slot, start, end, outcome }, work))
     }
 }
 

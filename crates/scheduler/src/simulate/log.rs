@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_model::{Bytes, EndReason, HostId, Seconds, TaskId, Work};
+use gleaner_model::{Bytes, Chunk, EndReason, HostId, Seconds, TaskId, Work};
 
 #[derive(Clone, Debug, Default)]
 pub struct SimulationLog {
@@ -15,6 +15,8 @@ pub struct SimulationLog {
     pub useful: Work,
     pub wasted: Work,
     pub lost: usize,
+    /// How many chunks of splits were finished.
+    pub chunks: usize,
     pub moved: Bytes,
     /// Tasks that never finished, as when hosts fail too often.
     pub unfinished: usize,
@@ -23,6 +25,7 @@ pub struct SimulationLog {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SimulatedAttempt {
     pub task: TaskId,
+    pub chunk: Option<Chunk>,
     pub host: HostId,
     pub slot: u32,
     /// The start and end of the attempt's process, so without the time for moving files.
@@ -50,7 +53,7 @@ pub enum SimulatedOutcome {
 impl From<EndReason> for SimulatedOutcome {
     fn from(reason: EndReason) -> Self {
         match reason {
-            EndReason::Succeeded => Self::Done,
+            EndReason::Succeeded | EndReason::ChunkDone => Self::Done,
             EndReason::Superseded | EndReason::Cancelled => Self::Cancelled,
             EndReason::Checkpointed => Self::Moved,
             EndReason::Evicted => Self::Stopped,
@@ -72,6 +75,7 @@ impl SimulationLog {
         match entry.outcome {
             SimulatedOutcome::Done => {
                 self.useful += work;
+                self.chunks += usize::from(entry.chunk.is_some());
                 self.makespan = now;
             }
             SimulatedOutcome::Moved | SimulatedOutcome::Duplicate => self.useful += work,

@@ -2,9 +2,10 @@
 //!
 //! A [`World`] holds what is known and the laws of what is not, and draws a [`Simulation`] from them. Start at
 //! [`Simulation::run_until`]. `attempts.rs` has an attempt's life, `host_events.rs` has what happens to hosts, and
-//! `lost_hosts.rs` what those take with them.
+//! `lost_hosts.rs` what those take with them. `chunks.rs` has what is particular to splits.
 
 mod attempts;
+mod chunks;
 mod cpu_path;
 mod host;
 mod host_events;
@@ -19,6 +20,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 pub(crate) use attempts::{FailureOdds, TaskFailures};
+use chunks::ChunkTransfers;
+pub use chunks::draw_chunks;
 use gleaner_model::{AttemptId, EndReason, HostId, Seconds, TaskId, Transfer};
 use gleaner_predict::{CapacityEstimate, PoolForecast, Random};
 use host::VirtualHost;
@@ -50,6 +53,7 @@ pub struct Simulation<'a> {
     /// Each host's failures have their own draws.
     failure_draws: Vec<Random>,
     lost_hosts: LostHosts,
+    chunk_transfers: ChunkTransfers,
     log: SimulationLog,
 }
 
@@ -94,6 +98,7 @@ impl<'a> Simulation<'a> {
             waiting: BTreeSet::new(),
             failure_draws: Vec::new(),
             lost_hosts: LostHosts::default(),
+            chunk_transfers: ChunkTransfers::default(),
             log: SimulationLog::default(),
         };
         simulation.set_clocks(seeds);
@@ -156,7 +161,7 @@ impl<'a> Simulation<'a> {
             let is_stuck = self.processes.is_empty()
                 && !self.machines.iter().flatten().any(|machine| machine.is_down)
                 && self.engine.is_at_rest();
-            let is_hopeless = self.log.lost > MOST_LOSSES * (self.engine.tally().done + 1);
+            let is_hopeless = self.log.lost > MOST_LOSSES * (self.engine.tally().done + self.log.chunks + 1);
             if holds(&self.engine) || self.engine.tally().left == 0 || is_stuck || is_hopeless {
                 return;
             }
@@ -182,12 +187,16 @@ impl<'a> Simulation<'a> {
         loop {
             if let Some(id) = self.engine.poll_cancel() {
                 self.end(id, EndReason::Superseded);
+            } else if let Some(task) = self.engine.poll_split() {
+                self.set_up_split(task);
             } else if let Some(attempt) = self.engine.poll_start(self.origin + self.now) {
                 self.stage(attempt, None);
             } else if let Some(id) = self.engine.poll_cancel() {
                 self.end(id, EndReason::Superseded);
             } else if let Some(id) = self.engine.poll_evict() {
                 self.evict(id);
+            } else if let Some((task, host, chunk)) = self.engine.poll_chunk_to_send() {
+                self.send_chunk(task, host, chunk);
             } else if let Some(transfer) = self.engine.poll_transfer(self.origin + self.now) {
                 self.carry(transfer);
             } else {

@@ -47,7 +47,7 @@ impl<'a> World<'a> {
         pool: &Pool,
         detail: Option<Detail<'a>>,
     ) -> Self {
-        let works = beliefs.works();
+        let works = beliefs.works(pool.slots());
         let typical = works.iter().copied().sum::<Work>() * (1.0 / works.len().max(1) as f64);
         Self {
             scale: (typical, horizon(works.into_iter(), pool.usable().map(|(_, capacity)| capacity))),

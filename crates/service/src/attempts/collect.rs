@@ -34,6 +34,9 @@ impl Attempts {
             return cx.dispatcher.handle_collected(id, Collected::Later, cx.clock());
         };
         let has_succeeded = fetch.report.end_reason() == EndReason::Succeeded;
+        if let Some(chunk) = assignment.chunk.filter(|_| has_succeeded) {
+            return Self::collect_chunk(fetch, chunk, sweeps, cx);
+        }
         // A result with no files is stored within this turn of the loop.
         if has_succeeded && !fetch.order.may_have_outputs() && !fetch.report.stdout.is_partial {
             return self.outputs_fetched(&fetch, Ok(FetchedResult::default()), sweeps, checkpoints, cx);
@@ -227,7 +230,7 @@ impl Attempts {
 }
 
 /// A task has another identity in a folder that has been moved, so its result has to be collected again.
-fn has_folder_moved(fetch: &Fetcher, live: &LiveSweep) -> bool {
+pub(super) fn has_folder_moved(fetch: &Fetcher, live: &LiveSweep) -> bool {
     let has_followed = !Arc::ptr_eq(live.version(), &fetch.version)
         && live
             .version()

@@ -2,8 +2,10 @@
 //!
 //! An attempt is staged (`staging`: its order is made by `orders`, and its inputs are sent), sent to its agent, run
 //! there, collected (`collect`: its outputs or its checkpoint are fetched), and closed, which is in this file.
+//! `chunks` has what differs for a chunk of a split.
 
 pub(crate) mod checkpoints;
+mod chunks;
 mod collect;
 pub(crate) mod orders;
 pub(crate) mod staging;
@@ -27,6 +29,8 @@ use self::staging::Staging;
 use crate::context::Context;
 use crate::data::intermediates::remove_spent_inputs;
 use crate::now;
+use crate::splits::collecting::excuse_lack_of_match;
+use crate::splits::sending::remove_chunk;
 use crate::sweeps::LiveSweeps;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::observations::EndedAttempt;
@@ -124,7 +128,9 @@ impl ActiveAttempt {
         let order = self.order.as_ref()?;
         let report = self.report.as_ref()?;
         let fetched = match end.reason {
-            EndReason::Succeeded if !self.undeclared().is_empty() => &report.produced.outputs[..],
+            EndReason::Succeeded | EndReason::ChunkDone if !self.undeclared().is_empty() => {
+                &report.produced.outputs[..]
+            }
             reason if reason.is_failure() && !matches!(report.exit, Exit::Refused(_)) => &[],
             _ => return None,
         };
@@ -169,7 +175,7 @@ impl ActiveAttempt {
             exit_code: report.and_then(|report| if let Exit::Code(code) = report.exit { Some(code) } else { None }),
             message: self.message(),
             kept,
-            undeclared: if end.reason == EndReason::Succeeded { self.undeclared() } else { Vec::new() },
+            undeclared: if state_of(end) == AttemptState::Done { self.undeclared() } else { Vec::new() },
             stdout: report.map(|report| report.stdout.clone()).unwrap_or_default(),
             stderr: report.map(|report| report.stderr.clone()).unwrap_or_default(),
             has_log: self.has_log,
@@ -204,7 +210,7 @@ impl Attempts {
         log_step(id, &assignment, sweeps, "sent");
         let engine = cx.dispatcher.engine(assignment.sweep);
         let order = Order {
-            expected: engine.and_then(|engine| engine.known_time(assignment.task, assignment.host)),
+            expected: engine.and_then(|engine| engine.time_of(assignment.task, assignment.chunk, assignment.host)),
             time_limit: engine.and_then(|engine| first_limit(engine, &assignment, order.timeout_factor)),
             lease: Some(assignment.lease()),
             allowed_gpus: Some(cx.dispatcher.allowed_gpus(&assignment)),
@@ -256,9 +262,13 @@ impl Attempts {
 
     /// Learns from an agent that has just connected what a restart has forgotten of an attempt.
     pub(crate) fn adopt(&mut self, held: HeldAttempt, cx: &Context) -> (AttemptId, Phase) {
-        let HeldAttempt { order, phase, ran, report } = held;
+        let HeldAttempt { order, mut phase, ran, mut report } = held;
         let id = order.attempt;
-        if cx.dispatcher.assignment(id).is_some() {
+        if let Some(assignment) = cx.dispatcher.assignment(id) {
+            if assignment.chunk.is_some() && report.as_mut().is_some_and(|report| excuse_lack_of_match(&order, report))
+            {
+                phase = Phase::Ended(EndReason::Succeeded);
+            }
             let attempt = self.active.entry(id).or_default();
             attempt.time_limit = order.time_limit.as_ref().map(|limit| limit.time);
             attempt.order = Some(order.into());
@@ -273,19 +283,23 @@ impl Attempts {
     pub(crate) fn handle_update(
         &mut self,
         id: AttemptId,
-        update: AttemptUpdate,
+        mut update: AttemptUpdate,
         sweeps: &LiveSweeps,
         cx: &mut Context,
     ) {
         let Some(assignment) = cx.dispatcher.assignment(id) else { return };
-        let phase = update.phase();
         let attempt = self.active.entry(id).or_default();
+        if let (AttemptUpdate::Ended(report), Some(order), Some(_)) = (&mut update, &attempt.order, assignment.chunk) {
+            excuse_lack_of_match(order, report);
+        }
+        let phase = update.phase();
         attempt.staging = None;
         match update {
             AttemptUpdate::Began => {
                 log_step(id, assignment, sweeps, "began");
                 let mut of_task = cx.dispatcher.assignments_for(assignment.sweep, assignment.task);
-                attempt.is_copy = of_task.any(|(other, it)| other != id && it.has_begun() && !it.is_written_off());
+                attempt.is_copy = assignment.chunk.is_none()
+                    && of_task.any(|(other, it)| other != id && it.has_begun() && !it.is_written_off());
                 attempt.began = Some(now());
             }
             AttemptUpdate::Ended(report) => {
@@ -335,6 +349,10 @@ impl Attempts {
 
         let Some(live) = sweeps.get_mut(assignment.sweep) else { return };
         live.unblock_outputs(id, cx);
+        // A chunk that has failed may be tried again on the same disk.
+        if !end.reason.is_failure() {
+            remove_chunk(live, assignment, workers, cx);
+        }
         learn_from_end(&attempt, assignment, end, live, workers, cx);
         // A dropped attempt never began, and leaves no record.
         if end.reason != EndReason::Dropped {
@@ -380,10 +398,10 @@ fn learn_from_end(
         }
     } else if end.reason.uses_retry() {
         live.observations_mut().note_failure(ended, took, capacity.map_or(Speed(1.0), |capacity| capacity.speed));
-        if end.was_last_try {
+        if end.was_last_try && assignment.chunk.is_none() {
             live.record_in_profile(assignment.task, assignment.host, took, RunOutcome::Failed);
         }
-    } else if end.reason == EndReason::Succeeded {
+    } else if state_of(end) == AttemptState::Done {
         live.observations_mut().note_success(ended);
         if let Some(hosts) = live.active_hosts() {
             hosts.report_link(assignment.host, workers, cx);
@@ -429,6 +447,18 @@ fn record(
     }
     let mut row = attempt.row(assigned, end, kept);
     if end.reason.is_failure() {
+        // A split that could not be set up has one chunk with no edition, which stands for no records.
+        if let Some((chunk, message)) = assignment.chunk.filter(|chunk| chunk.edition != 0).zip(row.message.as_mut())
+            && let Some(split) = live.sweep().task(assignment.task).split
+        {
+            *message = format!("{message}, on {}", split.describe(chunk));
+            if chunk.records() == 0
+                && chunk.start.offset == 0
+                && live.splits().progress_of(assignment.task).is_some_and(|it| it.total > 0)
+            {
+                *message += "; with --output-header-lines, the program always gets records";
+            }
+        }
         if let (Some(order), Some(report), Some(message)) = (&attempt.order, &attempt.report, &mut row.message)
             && matches!(report.exit, Exit::Code(_))
             && let Some(advice) = unsent::advice(live.version(), assignment.task, order, report, cx.store())
@@ -441,8 +471,8 @@ fn record(
 }
 
 fn assignment_row(attempt: AttemptId, assignment: &Assignment, live: &LiveSweep) -> Option<AssignmentRow> {
-    let &Assignment { sweep, task, host, slots, .. } = assignment;
-    Some(AssignmentRow { attempt, sweep, task, host: live.sweep().hosts.get(host.index())?.name.clone(), slots })
+    let &Assignment { sweep, task, chunk, host, slots, .. } = assignment;
+    Some(AssignmentRow { attempt, sweep, task, chunk, host: live.sweep().hosts.get(host.index())?.name.clone(), slots })
 }
 
 fn log_step(id: AttemptId, assignment: &Assignment, sweeps: &LiveSweeps, step: &str) {
@@ -458,7 +488,7 @@ fn log_step(id: AttemptId, assignment: &Assignment, sweeps: &LiveSweeps, step: &
 pub(crate) fn state_of(end: AttemptEnd) -> AttemptState {
     match end.reason {
         _ if end.was_last_try => AttemptState::Failed,
-        EndReason::Succeeded => AttemptState::Done,
+        EndReason::Succeeded | EndReason::ChunkDone => AttemptState::Done,
         EndReason::Failed | EndReason::Refused | EndReason::Unrunnable => AttemptState::Retried,
         EndReason::Superseded => AttemptState::Beaten,
         EndReason::Cancelled => AttemptState::Cancelled,

@@ -60,12 +60,19 @@ impl OrderBuilder<'_> {
     ) -> Result<(Order, FilesToSend), InputError> {
         let sweep = &version.sweep;
         let loaded = version.loaded();
-        let task_inputs =
-            TaskInputs { loaded: &loaded, store: self.store, inputs: &version.inputs, id: assignment.task, task };
+        // A chunk has the inputs and the provenance of its whole split.
+        let whole = assignment.chunk.map(|_| sweep.task(assignment.task));
+        let task_inputs = TaskInputs {
+            loaded: &loaded,
+            store: self.store,
+            inputs: &version.inputs,
+            id: assignment.task,
+            task: whole.as_ref().unwrap_or(task),
+        };
         let needs = &sweep.workload.demand(assignment.task).needs;
         let provenance = known_parts(&task_inputs, self.host)?;
         let digest = inputs_digest(&provenance);
-        let named = named_by(task, self.host.setup.as_deref());
+        let named = named_by(task_inputs.task, self.host.setup.as_deref());
         let mut given =
             AttemptInputs { sources: BTreeMap::new(), to_send: FilesToSend::new(), subjects: named.on_host };
         // A file that only orders tasks is neither sent nor fetched.
@@ -180,6 +187,10 @@ impl OrderBuilder<'_> {
         let task = task_inputs.task;
         if task.folder == TaskFolder::InPlace {
             given.subjects.insert(in_place::subject_for(input, task));
+            return Ok(());
+        }
+        // A host gets only chunks of this file.
+        if task.split_file() == Some(&input.path) {
             return Ok(());
         }
         let datadir = self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home);

@@ -26,6 +26,8 @@ use crate::data::project::sending::{NEEDS_AN_AGENT, send_project};
 use crate::data::publish::Publisher;
 use crate::environments::BuiltEnvironments;
 use crate::events::{AttemptEvent, Event};
+use crate::splits::sending::{read_chunk_from, send_chunk};
+use crate::splits::source::SplitFile;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::LiveSweeps;
 use crate::sweeps::folders::FolderState;
@@ -122,7 +124,10 @@ impl Attempts {
             return cx.dispatcher.handle_staged(id, Err(EndReason::Lost), cx.clock());
         };
         let version = live.version();
-        let task = version.sweep.task(assignment.task);
+        let task = match assignment.chunk {
+            Some(chunk) => version.sweep.chunk(assignment.task, chunk),
+            None => version.sweep.task(assignment.task),
+        };
         let has_suppliers = !version.sweep.supplier_graph().awaited_by(assignment.task).is_empty();
         let stager = Stager {
             service: cx.service.clone(),
@@ -137,6 +142,7 @@ impl Attempts {
             workspace: workspace.clone(),
             environments: host.environments().clone(),
             checkpoint: checkpoints.get(&version.identities.of(assignment.task)).cloned(),
+            split_file: live.splits().file(assignment.task).cloned().unwrap_or(Ok(None)),
             publisher: if has_suppliers { sweeps.publisher(assignment.sweep, cx) } else { None },
         };
         if task.folder == TaskFolder::Project
@@ -258,6 +264,8 @@ struct Stager {
     workspace: Arc<Workspace>,
     environments: Arc<BuiltEnvironments>,
     checkpoint: Option<SavedCheckpoint>,
+    /// The file that the task divides, if any, or why its split could not be set up.
+    split_file: Result<Option<Arc<SplitFile>>, String>,
     /// Puts the parked results of the task's suppliers in place. A task without suppliers has none.
     publisher: Option<Publisher>,
 }
@@ -275,6 +283,7 @@ impl Stager {
         };
         match site.order(self.id, &self.assignment, task, &self.version, self.checkpoint.as_ref()) {
             Ok((mut order, files)) => {
+                self.split_file.clone().map_err(StagingError::NoOrder)?;
                 self.environments.enter(&mut order, task, &self.workspace);
                 Ok((Order { limit: self.host_slots, ..order }, files))
             }
@@ -332,7 +341,7 @@ impl Stager {
         self.check_host(&task, connection).await?;
         let this = self.clone();
         let base = task.base.clone();
-        let (order, mut files) = blocking(move || this.order(&task)).await?;
+        let (mut order, mut files) = blocking(move || this.order(&task)).await?;
         if let Some(snapshot) = &order.project {
             let SweepVersion { inputs, .. } = &*self.version;
             // The order has taken the project, so this only looks it up.
@@ -347,6 +356,10 @@ impl Stager {
         let budget = hurry.run_until_cancelled(room).await.and_then(Result::ok);
         let send = |file| send_file(&self.service, file, &self.version, connection, &self.workspace);
         stream::iter(files).map(send).buffer_unordered(TRANSFERS_AT_ONCE).try_collect::<()>().await?;
+        if let (Ok(Some(file)), Some(chunk)) = (&self.split_file, self.assignment.chunk) {
+            let path = send_chunk(&self.service, (file, chunk), &self.version, connection, &self.workspace).await?;
+            read_chunk_from(path, &mut order);
+        }
         Ok(Staged { order, budget })
     }
 }

@@ -20,6 +20,7 @@ use crate::data::scratch::{log_file, logs};
 use crate::environments::request_to_clean;
 use crate::events::Event;
 use crate::queries::find;
+use crate::splits::ledger;
 use crate::submit::origin::check_environment;
 use crate::submit::version::folder_name_on_hosts;
 use crate::workers::probe::with_session;
@@ -37,6 +38,8 @@ pub async fn clean(service: &Service, request: Clean) -> Result<Cleaned, Service
     // A query is answered after the loop has tried to commit. To wait for success would keep `clean` from freeing a full disk.
     service.query(|_| ()).await?;
     remove_logs(service, only, request.logs).await?;
+    let shared = store.clone();
+    blocking(move || ledger::discard_unused(only, &shared)).await?;
     if request.cache {
         let home = store.home().to_owned();
         service

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use super::Core;
 use crate::data::inputs::{InputSnapshot, SweepInputs};
 use crate::data::parking;
-use crate::data::scratch::Scratch;
+use crate::data::scratch::{Scratch, remove_folder};
 use crate::events::SweepEvent;
 use crate::provenance::RemainingWork;
 use crate::queries::reasons::shortages::explain_first_fence;
@@ -26,7 +26,7 @@ use crate::sweeps::notify::{Occasion, redeliver_owed};
 use crate::sweeps::profiles::ProgramVersions;
 use crate::sweeps::recovery::{Reloaded, reload};
 use crate::sweeps::troubles::Troubles;
-use crate::{ServiceError, Strategy, now, own_environment};
+use crate::{ServiceError, Strategy, now, own_environment, splits};
 
 impl Core {
     /// Takes up the sweeps that the last service left unfinished, and removes what it left half done.
@@ -35,6 +35,7 @@ impl Core {
         let records = store.sweeps().list(0)?;
         Scratch::remove_abandoned(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
         parking::remove_abandoned(&store)?;
+        splits::ledger::remove_abandoned(&store)?;
         self.pool.watch(&own_environment().into(), &mut self.workers, &self.cx);
         for record in records {
             match self.recover_sweep(record.id) {
@@ -56,6 +57,8 @@ impl Core {
         let states = TaskTable::new(sweep.workload.clone(), states).into_states();
         let assignments = store.attempts().open(id)?;
         let scratch = Scratch::of(store.home(), id);
+        // A killed service leaves its temporary files there.
+        remove_folder(&scratch.chunks());
         scratch.make()?;
         let inputs = SweepInputs::snapshotted(&scratch, snapshot).into();
         let version = SweepVersion::new(
@@ -77,7 +80,13 @@ impl Core {
         let hosts =
             BTreeMap::from_iter(sweep.hosts.iter().enumerate().map(|(index, host)| (&host.name, HostId::new(index))));
         let stored = assignments.iter().filter_map(|row| {
-            Some(StoredAssignment { id: row.attempt, task: row.task, host: *hosts.get(&row.host)?, slots: row.slots })
+            Some(StoredAssignment {
+                id: row.attempt,
+                task: row.task,
+                chunk: row.chunk,
+                host: *hosts.get(&row.host)?,
+                slots: row.slots,
+            })
         });
         self.cx.dispatcher.handle_stored_assignments(id, stored, lease, self.cx.clock());
         Ok(())
@@ -269,6 +278,7 @@ impl Core {
                     self.snapshot.expire_if_affordable();
                 }
             }
+            SweepEvent::SplitSetUp(task, ready) => splits::setup::finish(live, task, ready, &mut self.cx),
             SweepEvent::Checked(result) => live.finish_check(result, &mut self.cx),
             SweepEvent::RerunFailed(flaws) => live.accept_flaws(flaws),
             SweepEvent::HostsReleased(end) => self.end_sweep(id, end),

@@ -32,7 +32,7 @@ use crate::sweeps::LiveSweeps;
 use crate::sweeps::notify::Notifier;
 use crate::workers::pool::HostPool;
 use crate::workers::{Workers, batch_hosts};
-use crate::{Service, ServiceError, ServiceMode, now};
+use crate::{Service, ServiceError, ServiceMode, now, splits};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE_TICK: Duration = Duration::from_secs(1);
@@ -150,6 +150,9 @@ impl Core {
                     AttemptEvent::Staged(result) => attempts.staged(id, result, sweeps, workers, cx),
                     AttemptEvent::OutputsFetched(fetch, result) => {
                         attempts.outputs_fetched(&fetch, result, sweeps, checkpoints, cx);
+                    }
+                    AttemptEvent::ChunkFetched(fetch, usage, result) => {
+                        attempts.chunk_fetched((&fetch, usage), result, sweeps, checkpoints, cx);
                     }
                     AttemptEvent::CheckpointFetched(fetch, result) => {
                         attempts.checkpoint_fetched(&fetch, result, sweeps, checkpoints, cx);
@@ -352,6 +355,16 @@ impl Core {
                         attempts.close(id, &assignment, end, sweeps, workers, cx);
                     }
                     Command::Release(id) => cx.journal.writes().grants().release(id),
+                    Command::SetUpSplit(sweep, task) => {
+                        if let Some((live, publisher)) = sweeps.get(sweep).zip(sweeps.publisher(sweep, cx)) {
+                            splits::setup::begin(live, task, publisher, cx);
+                        }
+                    }
+                    Command::SendAhead(sweep, task, host, chunk) => {
+                        if let Some(live) = sweeps.get(sweep) {
+                            splits::sending::send_ahead(live, (task, host, chunk), workers, cx);
+                        }
+                    }
                     Command::StoreLease(sweep, lease) => {
                         if let Some(live) = sweeps.get_mut(sweep) {
                             live.update_record(cx, |record| record.longest_lease = Some(lease));

@@ -157,7 +157,7 @@ impl Fetcher {
         log_file(self.store.home(), self.version.id, self.order.attempt)
     }
 
-    pub(super) fn identity(&self) -> Digest {
+    pub(crate) fn identity(&self) -> Digest {
         self.version.identities.of(self.assignment.task)
     }
 
@@ -377,7 +377,11 @@ impl Fetcher {
     }
 
     /// Reads the values of what has been fetched, and puts it in place or else parks it.
-    fn publish_or_park(&self, mut pending: PendingOutputs, task: &Task) -> Result<FetchedResult, FetchError> {
+    pub(crate) fn publish_or_park(
+        &self,
+        mut pending: PendingOutputs,
+        task: &Task,
+    ) -> Result<FetchedResult, FetchError> {
         pending.list_files()?;
         let log = self.report.stdout.is_partial.then(|| self.log());
         if let Some(log) = &log {

@@ -68,6 +68,12 @@ impl Pins {
         self.disks().get(disk).is_some_and(|names| names.contains(name))
     }
 
+    pub(crate) fn remove(&self, disk: &str, name: &str) {
+        if let Some(names) = self.disks().get_mut(disk) {
+            names.remove(name);
+        }
+    }
+
     /// Has each file on a disk looked for again, and checked, when it is next needed.
     pub(crate) fn doubt(&self, disk: &str) {
         self.disks().remove(disk);

@@ -14,7 +14,7 @@ use crate::data::fetch::{FetchError, Fetcher};
 use crate::now;
 
 impl Fetcher {
-    pub(super) fn host(&self) -> &Host {
+    pub(crate) fn host(&self) -> &Host {
         &self.version.sweep.hosts[self.assignment.host.index()]
     }
 

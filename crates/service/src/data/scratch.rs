@@ -21,7 +21,7 @@ impl Scratch {
     }
 
     pub(crate) fn make(&self) -> Result<(), ServiceError> {
-        for part in [self.snapshots(), self.stash(), self.0.join("incoming")] {
+        for part in [self.snapshots(), self.stash(), self.chunks(), self.0.join("incoming")] {
             private_folder(&part).map_err(|error| ServiceError::Folder(self.0.clone(), error))?;
         }
         Ok(())
@@ -60,6 +60,11 @@ impl Scratch {
         self.0.join("relayed").join(attempt.0.to_string())
     }
 
+    /// Chunks on their way to hosts, and the text of compressed files that are divided.
+    pub(crate) fn chunks(&self) -> PathBuf {
+        self.0.join("chunks")
+    }
+
     /// Outputs on their way in.
     pub(crate) fn incoming(&self, attempt: AttemptId) -> PathBuf {
         self.0.join("incoming").join(attempt.0.to_string())
@@ -89,7 +94,7 @@ pub(crate) fn remove_folder(folder: &Path) {
 }
 
 /// What is in one of gleaner's own folders, for tidying it. A failure is only logged.
-pub(super) fn entries_of(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn entries_of(folder: &Path) -> Vec<PathBuf> {
     match fs::read_dir(folder) {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),

@@ -113,6 +113,9 @@ pub(crate) fn carry_over_from(
         if saved.contains_key(&earlier) {
             renamed.push((earlier, identity));
         }
+        if certain && sweep.is_split(id) {
+            store.splits().move_ledger(&earlier, &identity)?;
+        }
         let Some(result) = store.results().current(&earlier)? else { continue };
         // A folder can be moved back, and its tasks then have older results of their own.
         if store.results().latest(&identity)?.is_some_and(|own| own > result.id) {
@@ -134,6 +137,14 @@ pub(crate) fn carry_over_from(
             let in_new_folder = |hash| store.results().provenance(&hash).map(|old| moved.provenance(old, &named));
             let kept_for = result.kept_for.map(in_new_folder).transpose()?;
             store.results().replace_provenance(&identity, &in_new_folder(hash)?, kept_for.as_ref())?;
+            if sweep.is_split(id) {
+                let mut contributions = store.splits().contributions(&identity)?;
+                for it in &mut contributions {
+                    it.provenance = moved.provenance(it.provenance.clone(), &named);
+                    it.kept_for = it.kept_for.take().map(|kept| moved.provenance(kept, &named));
+                }
+                store.splits().set_contributions(&identity, &contributions)?;
+            }
         }
         if sweep.keeps_files_remote() {
             for output in &task.outputs {

@@ -10,7 +10,7 @@ use gleaner_model::{
     Access, Host, HostId, Observation, ProgramId, Provenance, ProvenanceEntry, Subject, Task, TaskFolder, TaskId,
 };
 use gleaner_spec::Sweep;
-use gleaner_store::{CurrentResult, Digest, OutputFile, PublishStage, Store, StoreError};
+use gleaner_store::{Contribution, CurrentResult, Digest, OutputFile, PublishStage, Store, StoreError};
 use tracing::debug;
 
 use super::columns::UnusedColumns;
@@ -43,7 +43,7 @@ impl<'a> CheckContext<'a> {
     }
 }
 
-/// Work that has no result yet: a running attempt, or a checkpoint.
+/// Work that has no result yet: a running attempt, a checkpoint, or finished chunks of a split.
 #[derive(Clone)]
 pub(crate) struct UnfinishedWork {
     pub(crate) task: TaskId,
@@ -59,6 +59,8 @@ pub(super) struct ResultCheck {
     pub(super) differences: Vec<Difference>,
     /// What the store has to be told if the user keeps the result all the same.
     pub(super) present: Option<Provenance>,
+    /// The same for the other hosts that ran chunks of a split. It is empty unless one of those differs.
+    contributions: Vec<Contribution>,
     /// The edited outputs, as they have to be recorded if the user keeps them.
     edits: Vec<OutputFile>,
     /// The result would differ, had the user not kept it.
@@ -158,6 +160,11 @@ impl<'a> ResultChecker<'a> {
             if sweep.has_outputs(id) && sweep.describes_files() {
                 let files = store.outputs().of_task(&identity)?;
                 questions.extend(files.iter().filter_map(|file| self.about_output(id, file, &result.host)));
+            }
+            if sweep.is_split(id) {
+                for Contribution { host, provenance, .. } in store.splits().contributions(&identity)? {
+                    questions.extend(self.about_parts(&provenance, &host));
+                }
             }
             match result.provenance {
                 Some(hash) => {
@@ -281,7 +288,35 @@ impl<'a> ResultChecker<'a> {
                 }
             }
         }
+        if task.split.is_some() {
+            self.check_contributions(&task_inputs, heeds_keep, &mut check)?;
+        }
         Ok(Some(check))
+    }
+
+    /// Adds to `check` how the present differs from what a split's other chunks were made from, each on its host.
+    fn check_contributions(
+        &self,
+        task_inputs: &TaskInputs,
+        heeds_keep: bool,
+        check: &mut ResultCheck,
+    ) -> Result<(), StoreError> {
+        let mut contributions =
+            task_inputs.store.splits().contributions(&task_inputs.loaded.identities.of(task_inputs.id))?;
+        let mut has_changed = false;
+        for Contribution { host, provenance, kept_for } in &mut contributions {
+            let mut own = ResultCheck::default();
+            self.compare(task_inputs, host, provenance, kept_for.as_ref().filter(|_| heeds_keep), &mut own)?;
+            own.differences.retain(|new| check.differences.iter().all(|old| old.clause != new.clause));
+            check.differences.extend(own.differences);
+            check.is_kept |= own.is_kept;
+            has_changed |= own.present.is_some();
+            *kept_for = own.present.or(kept_for.take());
+        }
+        if has_changed {
+            check.contributions = contributions;
+        }
+        Ok(())
     }
 
     /// How a running attempt or a checkpoint differs from the present.
@@ -298,6 +333,9 @@ impl<'a> ResultChecker<'a> {
         let CheckContext { loaded, store, .. } = self.context;
         if let Some(present) = &check.present {
             store.results().keep_for(&loaded.identities.of(id), present)?;
+        }
+        if !check.contributions.is_empty() {
+            store.splits().set_contributions(&loaded.identities.of(id), &check.contributions)?;
         }
         check.edits.iter().try_for_each(|file| store.outputs().rewrite(file))
     }

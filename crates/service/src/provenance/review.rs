@@ -19,6 +19,7 @@ use super::leftovers::leftovers;
 use crate::ServiceError;
 use crate::data::parking;
 use crate::data::publish::{PublishError, Publisher};
+use crate::splits::ledger::Ledger;
 
 /// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,6 +61,8 @@ pub(crate) struct RemainingWork {
     /// Checkpoints that tasks are to go on from in spite of a change, each with the provenance that it now counts as
     /// having.
     pub(crate) kept_checkpoints: Vec<(Digest, Provenance)>,
+    /// The same for finished chunks, each with the provenance that they were recorded with and then the present one.
+    pub(crate) kept_chunks: Vec<(Digest, Provenance, Provenance)>,
     /// Sentences that say why tasks run again, and what they are not given.
     pub(crate) notes: Vec<String>,
     /// Unless this is for a run, what one would stop and ask about.
@@ -97,6 +100,8 @@ struct Review<'a> {
     /// What the user has to decide on, with the first task that it holds for.
     changes: Causes,
     first_changed: Option<TaskId>,
+    /// The tasks that have been counted for a change to unfinished work. A split has several pieces of that.
+    counted: BTreeSet<TaskId>,
     /// One of those changes is an edited output, which is replaced only with --force.
     has_edits: bool,
     /// Why tasks run again.
@@ -132,6 +137,7 @@ pub(crate) fn review(
     };
     let mut left = RemainingWork::default();
     let has_past = carry_over(loaded, store, &mut left.renamed)?;
+    let saved = &[saved, &finished_chunks(context)?].concat();
     let mut review = Review::new(context, policy);
     review.explanations = matches!(purpose, Purpose::DryRun(_)).then(BTreeMap::new);
     let mut parked = Vec::new();
@@ -184,6 +190,17 @@ pub(crate) fn review(
     Ok(left)
 }
 
+/// What the finished chunks of the sweep's unfinished splits were made from.
+fn finished_chunks(CheckContext { loaded, store, .. }: CheckContext) -> Result<Vec<UnfinishedWork>, StoreError> {
+    let mut work = Vec::new();
+    for task in loaded.sweep.splits() {
+        let Some(ledger) = Ledger::of(&loaded.identities.of(task), store)? else { continue };
+        let contributions = ledger.contributions().iter().cloned();
+        work.extend(contributions.map(|it| UnfinishedWork { task, host: it.host, provenance: it.provenance }));
+    }
+    Ok(work)
+}
+
 /// The `chosen` tasks and, unless results are to be kept, all that read what those write. Each comes with why it runs.
 pub(crate) fn tasks_to_rerun(sweep: &Sweep, chosen: &[TaskId], policy: RerunPolicy) -> BTreeMap<TaskId, &'static str> {
     let mut rerun = BTreeMap::from_iter(chosen.iter().map(|&id| (id, "--rerun selects it")));
@@ -211,6 +228,7 @@ impl<'a> Review<'a> {
             verdicts: vec![Verdict::New; sweep.workload.id_count()],
             changes: Causes::default(),
             first_changed: None,
+            counted: BTreeSet::new(),
             has_edits: false,
             reasons: Causes::default(),
             kept: 0,
@@ -377,7 +395,7 @@ impl<'a> Review<'a> {
         }
         for work in running {
             let differences = self.check_unfinished(work, checker)?.differences;
-            if !differences.is_empty() {
+            if !differences.is_empty() && self.counted.insert(work.task) {
                 self.ask_about(work.task, differences.into_iter().map(|it| it.clause));
             }
         }
@@ -397,8 +415,14 @@ impl<'a> Review<'a> {
                 continue;
             }
             let identity = self.context.loaded.identities.of(work.task);
-            let clauses = differences.iter().map(|it| format!("{} since a checkpoint was saved", it.clause));
+            let is_split = self.sweep.is_split(work.task);
+            let since = if is_split { "some of its chunks ran" } else { "a checkpoint was saved" };
+            let clauses = differences.iter().map(|it| format!("{} since {since}", it.clause));
             match self.policy.changed {
+                Some(false) if is_split => {
+                    left.kept_chunks.extend(present.map(|present| (identity, work.provenance.clone(), present)));
+                }
+                _ if is_split && !self.counted.insert(work.task) => {}
                 Some(false) => left.kept_checkpoints.extend(present.map(|present| (identity, present))),
                 Some(true) => {
                     left.given_up.push(identity);

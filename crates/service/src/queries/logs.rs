@@ -1,5 +1,6 @@
 //! What a task has printed: from its host while it runs, and from the store or a file afterwards.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::View;
 use crate::data::scratch::log_file;
+use crate::splits::ledger::joined_stdout;
 use crate::{Service, ServiceError, TaskList, blocking};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -40,6 +42,10 @@ pub struct LogQuery {
     follow: Option<bool>,
     /// Only this many bytes from the end are wanted. More come if the attempt still runs, or printed 64K or less.
     last: Option<u64>,
+    /// Leave out so many bytes at the start.
+    from: Option<u64>,
+    /// Of a divisible load, give only what is joined of this edition, which its progress names.
+    edition: Option<u64>,
 }
 
 /// How a task stands, as far as its log is concerned.
@@ -83,7 +89,7 @@ pub fn log(service: &Service, list: TaskList, task: TaskId, query: LogQuery) -> 
     let sender = LogSender { list: list.into(), task, stream, last: query.last.unwrap_or(u64::MAX), chunks };
     let service = service.clone();
     tokio::spawn(async move {
-        match sender.run(&service, query.attempt.map(AttemptId), query.follow.unwrap_or(false)).await {
+        match sender.answer(&service, query).await {
             Ok(()) | Err(Interruption::ReaderGone | Interruption::Service(ServiceError::Stopping)) => {}
             Err(error) => warn!(sweep = %sender.list.record.name, %error, "cannot send a task's log"),
         }
@@ -105,14 +111,73 @@ fn progress(view: &View, sweep: SweepId, task: TaskId, wanted: Option<AttemptId>
 }
 
 impl LogSender {
-    async fn run(&self, service: &Service, asked: Option<AttemptId>, follow: bool) -> Result<(), Interruption> {
+    async fn answer(&self, service: &Service, query: LogQuery) -> Result<(), Interruption> {
+        let LogQuery { attempt, edition, .. } = query;
+        let follow = query.follow.unwrap_or(false);
+        let mut offset = query.from.unwrap_or(0);
+        let is_joined = self.list.sweep.is_split(self.task) && attempt.is_none() && self.stream == Stream::Stdout;
+        if is_joined && (self.list.states.is_open(self.task) || edition.is_some()) {
+            let is_open;
+            (offset, is_open) = self.send_joined(service, offset, edition, follow).await?;
+            if is_open || edition.is_some() {
+                return Ok(());
+            }
+        }
+        self.run(service, attempt.map(AttemptId), follow, offset).await
+    }
+
+    /// Sends what is joined of a split's output from `offset` on. Gives the offset after that, and whether the task is
+    /// still open.
+    async fn send_joined(
+        &self,
+        service: &Service,
+        mut offset: u64,
+        mut edition: Option<u64>,
+        follow: bool,
+    ) -> Result<(u64, bool), Interruption> {
+        let (sweep, task) = (self.list.record.id, self.task);
+        loop {
+            let look = move |view: &View| {
+                let progress = view.sweeps.get(sweep).and_then(|live| live.splits().progress_of(task));
+                (
+                    progress.map(|it| (it.edition, it.joined)),
+                    view.dispatcher.tasks(sweep).is_some_and(|it| it.is_open(task)),
+                )
+            };
+            let (joined, is_open) = service.query(look).await?;
+            if let Some((present, length)) = joined {
+                // What has been sent is void if the split has begun again.
+                if *edition.get_or_insert(present) != present {
+                    return Ok((offset, true));
+                }
+                // The file is gone if the split has just ended, and the next look finds that out.
+                if let Ok(file) = tokio::fs::File::open(joined_stdout(self.list.store.home(), present)).await {
+                    offset = self.send_part(file, offset..length).await?;
+                }
+            }
+            if !follow || !is_open {
+                return Ok((offset, is_open));
+            }
+            tokio::select! {
+                () = tokio::time::sleep(LOOK_EVERY) => {}
+                () = self.chunks.closed() => return Err(Interruption::ReaderGone),
+            }
+        }
+    }
+
+    async fn run(
+        &self,
+        service: &Service,
+        asked: Option<AttemptId>,
+        follow: bool,
+        mut offset: u64,
+    ) -> Result<(), Interruption> {
         let &Self { task, stream, .. } = self;
         let sweep = self.list.record.id;
         let ended = || self.list.store.attempts().list(sweep, AttemptFilter::Of(task));
         // The log of a settled task is all here, so it need not wait for the loop.
         let is_settled = !self.list.states.is_open(task) && !self.list.running.contains_key(&task);
         let mut followed = asked;
-        let mut offset = 0;
         let mut last_sent = None;
         loop {
             let progress = if is_settled {
@@ -144,11 +209,19 @@ impl LogSender {
                 (None, None) if follow && progress.may_yet_run => {}
                 (None, None) => {
                     let weight = |row: &AttemptRow| {
-                        (row.end.reason == EndReason::Succeeded, row.end.reason != EndReason::Superseded, row.id)
+                        let is_failed_chunk = row.assignment.chunk.is_some() && row.end.was_last_try;
+                        (
+                            row.end.reason == EndReason::Succeeded,
+                            is_failed_chunk,
+                            row.end.reason != EndReason::Superseded,
+                            row.id,
+                        )
                     };
                     return match ended()?.into_iter().max_by_key(weight) {
                         Some(row) if Some(row.assignment.attempt) == last_sent => Ok(()),
-                        Some(row) => self.send_ended(&row, 0).await,
+                        Some(row) => {
+                            self.send_ended(&row, if row.end.reason == EndReason::Succeeded { offset } else { 0 }).await
+                        }
                         None => self.send_reused().await,
                     };
                 }
@@ -222,14 +295,22 @@ impl LogSender {
     }
 
     async fn send_file(&self, path: PathBuf, offset: u64) -> Result<(), Interruption> {
-        let mut file = tokio::fs::File::open(path).await?;
-        let offset = offset.max(file.metadata().await?.len().saturating_sub(self.last));
+        let file = tokio::fs::File::open(path).await?;
+        let length = file.metadata().await?.len();
+        self.send_part(file, offset..length).await.map(drop)
+    }
+
+    /// Gives the offset after what it has sent.
+    async fn send_part(&self, mut file: tokio::fs::File, part: Range<u64>) -> Result<u64, Interruption> {
+        let mut offset = part.start.max(part.end.saturating_sub(self.last));
         file.seek(std::io::SeekFrom::Start(offset)).await?;
         loop {
             let mut chunk = Vec::new();
-            if (&mut file).take(MOST_DATA as u64).read_to_end(&mut chunk).await? == 0 {
-                return Ok(());
+            let wanted = part.end.saturating_sub(offset).min(MOST_DATA as u64);
+            if (&mut file).take(wanted).read_to_end(&mut chunk).await? == 0 {
+                return Ok(offset);
             }
+            offset += chunk.len() as u64;
             self.send(chunk).await?;
         }
     }

@@ -16,6 +16,7 @@ use gleaner_scheduler::forecast::{
     ExpectedGrowth, Forecast, ForecastOptions, NoForecast, Overheads, RunningForecast, forecast_from,
 };
 use gleaner_scheduler::policies::{PlanningInput, too_long_for_every_host};
+use gleaner_scheduler::simulate::draw_chunks;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
@@ -42,7 +43,7 @@ use crate::sweeps::profiles::past_costs;
 use crate::sweeps::troubles::Troubles;
 use crate::workers::monitoring::import_for_sweep;
 use crate::workers::probe::{ProbeResult, measured_before_outage, most_guests, probe_hosts};
-use crate::{Service, ServiceError, Strategy, blocking, now};
+use crate::{Service, ServiceError, Strategy, blocking, now, splits};
 
 /// About half a second of simulation.
 const EFFORT: usize = 600_000;
@@ -207,7 +208,12 @@ impl SweepPreview {
         let storage = links.storage(&sweep);
         let recall = |store| Observations::recall(&LoadedSweep::of(sweep.clone()), &done, &storage, store);
         let observations = store.filter(|_| !done.is_empty()).map(recall).unwrap_or_default();
+        let mut splits = Vec::new();
+        for task in workload.tasks().filter(|&task| workload.demand(task).needs.division.is_some()) {
+            splits.extend(splits::setup::foresee(&sweep, original(task), &storage)?.map(|setup| (task, setup)));
+        }
         let case = SweepModel {
+            splits,
             workload,
             overheads: observations.overheads(storage, Bytes(0)),
             costs,
@@ -267,6 +273,15 @@ impl SweepPreview {
         (!clauses.is_empty()).then(|| format!("This {}.", clauses.join(", and ")))
     }
 
+    /// Takes the chunks that earlier runs have finished off the splits.
+    pub fn count_finished_chunks(&mut self, store: &Store) {
+        let Self { sweep, model, left, .. } = self;
+        let loaded = (!model.splits.is_empty()).then(|| LoadedSweep::of(sweep.clone()));
+        for ((task, setup), loaded) in model.splits.iter_mut().zip(loaded.iter().cycle()) {
+            splits::setup::resume(setup, loaded, left.as_ref().map_or(*task, |left| left[task.index()]), store);
+        }
+    }
+
     pub(super) fn with_warnings(self, warnings: Vec<Problem>) -> Self {
         Self { warnings, ..self }
     }
@@ -294,7 +309,10 @@ impl SweepPreview {
             Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
             None => self.model.engine()?,
         };
-        let too_long = too_long_for_every_host(&engine.planning_input(), &plan);
+        let engine_time = self.under_way.as_ref().map_or(Seconds::ZERO, |under_way| under_way.now);
+        draw_chunks(&mut plan, &engine, &self.model.load_forecasts(), engine_time);
+        let is_whole = |&task: &TaskId| engine.planning_input().workload.demand(task).needs.division.is_none();
+        let too_long = too_long_for_every_host(&engine.planning_input(), &plan).filter(is_whole);
         // Moving bars host by host would put some before those that they wait for.
         if self.under_way.is_none() && plan.placement_order.is_empty() && !plan.is_on_the_clock {
             for bar in &mut plan.bars {
@@ -510,7 +528,9 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
     let strategy = Strategy { deadline: deadline.or(settings.deadline), ..Strategy::of(settings) };
     let states = view.dispatcher.tasks(id)?;
     let left = live.sweep().workload.sorted(states.open());
+    let split = |(index, &task)| Some((TaskId::new(index), running.engine.split(task)?.clone()));
     let case = SweepModel {
+        splits: left.iter().enumerate().filter_map(split).collect(),
         workload: running.engine.planning_input().workload.subset(&left).into(),
         costs: running.engine.planning_input().costs.clone(),
         hosts: live.hosts().iter().map(|(_, host)| host.estimate_to_forecast().cloned()).collect(),

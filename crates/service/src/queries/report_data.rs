@@ -94,6 +94,7 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
         failures: troubles(list, &rows, TaskState::Failed),
         undeclared: troubles(list, &rows, TaskState::Done),
         hosts: status.hosts,
+        splits: status.splits,
     })
 }
 
@@ -102,7 +103,7 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
 pub(super) fn troubles(list: &TaskList, rows: &[AttemptRow], state: TaskState) -> Vec<Trouble> {
     let is_decisive = |row: &&AttemptRow| match list.states.of(row.assignment.task) {
         TaskState::Failed => state == TaskState::Failed && row.end.was_last_try,
-        other => state == other && row.end.reason == EndReason::Succeeded,
+        other => state == other && matches!(row.end.reason, EndReason::Succeeded | EndReason::ChunkDone),
     };
     let by_ordinal = rows.iter().filter(is_decisive).map(|row| (list.sweep.workload.ordinal(row.assignment.task), row));
     BTreeMap::from_iter(by_ordinal).into_values().map(|row| trouble(list, row)).collect()

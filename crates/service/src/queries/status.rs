@@ -15,6 +15,7 @@ use gleaner_store::SweepRecord;
 use super::View;
 use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
 use super::reasons::standing::with_standing;
+use crate::splits::ledger;
 use crate::sweeps::folders::{FolderState, advice_for};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::live::LiveSweep;
@@ -62,7 +63,8 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
             yielding: 0,
             done: successes.get(name).into_iter().flatten().filter(|&&task| states.of(task) == TaskState::Done).count(),
         });
-        Ok(SweepStatus { hosts: hosts.collect(), ..bare_status(&record, &states, 0) })
+        let splits = ledger::left_by(record.id, &store)?;
+        Ok(SweepStatus { hosts: hosts.collect(), splits, ..bare_status(&record, &states, 0) })
     })
     .await
 }
@@ -127,6 +129,7 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         sharing: sharing(record, None),
         counts,
         unknown: record.unknown.clone(),
+        splits: Vec::new(),
         forecast: None,
         no_forecast: None,
         chance: None,
@@ -179,7 +182,8 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
         running.extend(tasks);
     }
     let sharing = sharing(live.record(), view.dispatcher.fair_share().position(id));
-    let mut status = SweepStatus { hosts, sharing, ..bare_status(live.record(), states, running.len()) };
+    let splits = live.splits().progress(states);
+    let mut status = SweepStatus { hosts, sharing, splits, ..bare_status(live.record(), states, running.len()) };
     if live.record().end.is_none() {
         (status.state, status.reason) = live_state(view, live, states);
         add_outlook(&mut status, view, live);

@@ -60,6 +60,7 @@ pub async fn preview(service: &Service, submission: Submission) -> Result<SweepP
     let look = |view: &View| (SweepCopy::of_all(view), view.pool.imports().to_vec(), Drains::of(view));
     let (lives, pool, drains) = service.query(look).await?;
     let store = service.store.clone();
+    let goes_on = !submission.reruns_all();
     let mut candidate = blocking(move || {
         let reading = read(&submission, &lives, pool, &store, with_tasks)?;
         Candidate::of(&submission, reading, &store)
@@ -93,6 +94,9 @@ pub async fn preview(service: &Service, submission: Submission) -> Result<SweepP
         let mut preview = SweepPreview::of(sweep, some, strategy, &findings, Some(&store), now())?;
         preview.done = *done;
         preview.expect(candidate.growth.clone());
+        if goes_on {
+            preview.count_finished_chunks(&store);
+        }
         preview.count_caches(&store, environment.clone()).await?;
         Ok::<_, ServiceError>((preview.with_warnings(warnings), candidate))
     })

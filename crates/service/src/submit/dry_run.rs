@@ -4,11 +4,13 @@ use gleaner_api::documents::{DryRun, Head, Message, PlannedTask, Submission};
 use gleaner_model::TaskId;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::command_line_of;
+use gleaner_store::Store;
 
 use super::intake::revision_for;
 use super::revision::{Intent, Revision};
 use crate::provenance::{RemainingWork, RerunPolicy};
 use crate::queries::task_list::tag_of;
+use crate::splits::setup::usable_ledger;
 use crate::sweeps::likely_growth::beyond_open_tasks;
 use crate::{Service, ServiceError, blocking, now};
 
@@ -33,7 +35,10 @@ pub async fn dry_run(service: &Service, submission: Submission) -> Result<DryRun
                 postponed: states.count(TaskState::Postponed),
                 undecided: beyond_open_tasks(sweep, &states),
                 hosts: sweep.hosts.iter().map(|host| host.name.clone()).collect(),
-                tasks: open.take(MOST_TASKS_LISTED).map(|task| planned_task(task, &revision, &left)).collect(),
+                tasks: open
+                    .take(MOST_TASKS_LISTED)
+                    .map(|task| planned_task(task, &revision, &left, &service.store))
+                    .collect(),
                 obstacle: left.question.as_ref().map(Message::from),
                 warnings: sweep.notes.warnings.iter().map(Message::from).collect(),
             })
@@ -43,7 +48,7 @@ pub async fn dry_run(service: &Service, submission: Submission) -> Result<DryRun
     service.exclusively(rehearse).await
 }
 
-fn planned_task(id: TaskId, revision: &Revision, left: &RemainingWork) -> PlannedTask {
+fn planned_task(id: TaskId, revision: &Revision, left: &RemainingWork, store: &Store) -> PlannedTask {
     let task = revision.loaded.sweep.task(id);
     let former = revision.former.as_ref().map(|former| (former.states.of(id), &former.record.name));
     let why = match (left.explanations.get(&id), former) {
@@ -54,7 +59,13 @@ fn planned_task(id: TaskId, revision: &Revision, left: &RemainingWork) -> Planne
             Intent::Run(RerunPolicy { everything: true, .. }) | Intent::Add(RerunPolicy { everything: true, .. }) => {
                 "--rerun is given".into()
             }
-            _ => "it has no result yet".into(),
+            _ => match task.split.as_ref().map(|_| usable_ledger(&revision.loaded, id, store)) {
+                Some(Some(ledger)) => {
+                    format!("only {} are done; the rest would run in chunks", ledger.state().progress)
+                }
+                Some(None) => "it has no result yet; it would run in chunks".into(),
+                None => "it has no result yet".into(),
+            },
         },
     };
     PlannedTask {

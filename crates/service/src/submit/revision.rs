@@ -28,6 +28,7 @@ use crate::provenance::{
 use crate::queries::View;
 use crate::queries::task_list::select_some;
 use crate::submit::growth::take_inputs_ahead;
+use crate::splits::setup::{check_split_files, follow_review};
 use crate::submit::pilot;
 use crate::submit::unfolding::Unfolding;
 use crate::submit::version::{LoadedSweep, SweepVersion};
@@ -325,6 +326,9 @@ impl Revision {
         if states.open_count() > 0 {
             take_environments(&self.loaded.sweep, &inputs, store)?;
         }
+        if has_new_inputs {
+            check_split_files(&self.loaded.sweep, states.open())?;
+        }
         let about_projects = take_projects(&self.loaded, states.open(), &inputs, store)?;
         left.notes.extend(about_projects.into_iter().filter(|_| has_new_inputs));
         if has_new_inputs && !self.loaded.sweep.pending_parts().is_empty() {
@@ -339,6 +343,7 @@ impl Revision {
         }
         let succession = if matches!(self.intent, Intent::Grow) { Succession::Growth } else { Succession::Revision };
         let snapshot = inputs.take_all(&self.loaded, states.open(), store)?;
+        follow_review(&self.loaded, &left, store)?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         let kept = self.former.filter(|_| !has_new_inputs).map(|former| former.program_versions).unwrap_or_default();
         Ok(Prepared {
@@ -380,6 +385,7 @@ impl Revision {
         if states.open_count() > 0 {
             take_environments(&self.loaded.sweep, &inputs, store)?;
         }
+        check_split_files(&self.loaded.sweep, states.open())?;
         left.notes.extend(take_projects(&self.loaded, states.open(), &inputs, store)?);
         inputs.take_all(&self.loaded, states.open(), store)?;
         Ok((left, states))

@@ -100,8 +100,9 @@ impl<'a> FileGraphBuilder<'a> {
 
     fn add_inputs(&mut self, id: TaskId, task: &Task) {
         let mut files = Vec::new();
-        for input in task.inputs.iter().filter(|file| self.sweep.placement(task, file).is_none_or(|file| file.transfer))
-        {
+        // No host gets the whole of a file that is divided.
+        let whole_inputs = task.inputs.iter().filter(|file| task.split_file() != Some(&file.path));
+        for input in whole_inputs.filter(|file| self.sweep.placement(task, file).is_none_or(|file| file.transfer)) {
             let whole = input.under(&task.base);
             let found = match (self.outputs.get(&whole), self.inputs.get(&whole)) {
                 (Some(&output), _) => vec![output],

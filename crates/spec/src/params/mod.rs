@@ -117,6 +117,11 @@ impl Axis {
         Self { columns: columns.into_iter().map(Arc::new).collect() }
     }
 
+    /// An axis that gives each of those parameters one value.
+    pub(crate) fn of_one_row<'a>(cells: impl Iterator<Item = (&'a str, String)>, position: &crate::Position) -> Self {
+        Self::of(cells.map(|(name, value)| Column::new(name.into(), position, column::ColumnValues::List(vec![value]))))
+    }
+
     /// Reads a child of a `<sweep>`. `None` if that is no axis. A faulty axis keeps its names and has no values, so that
     /// its tasks can still be checked.
     fn read(element: &Element, site: &mut SweepSite, reader: &mut Reader) -> Option<Self> {

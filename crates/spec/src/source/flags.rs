@@ -64,6 +64,24 @@ pub struct CommandLine {
     /// As `replicate="yes"`: copies of a task may run side by side.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replicate: bool,
+    /// A file whose records are divided into chunks. Each is a task's standard input, and what they print is joined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
+    /// The same for a range of whole numbers, such as `1..1000000`. Each chunk gets `{first}` and `{last}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split_range: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record_lines: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record_start: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header_lines: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_header_lines: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub startup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_chunk: Option<String>,
     /// A file with a task on each line. `-` stands for `/dev/stdin`, whose text then has to be among the `texts`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commands: Option<String>,
@@ -151,6 +169,14 @@ impl CommandLine {
             ("--requires", "requires", &self.requires),
             ("--checkpoint", "checkpoint", &self.checkpoint),
             ("--replicate", "replicate", &self.replicate.then(|| "yes".into())),
+            ("--split", "split", &self.split),
+            ("--split-range", "split-range", &self.split_range),
+            ("--record-lines", "record-lines", &self.record_lines),
+            ("--record-start", "record-start", &self.record_start),
+            ("--header-lines", "header-lines", &self.header_lines),
+            ("--output-header-lines", "output-header-lines", &self.output_header_lines),
+            ("--startup", "startup", &self.startup),
+            ("--max-chunk", "max-chunk", &self.max_chunk),
             ("--commands", "commands", &self.commands),
             ("--shell", "shell", &self.shell),
             ("--input", "input", &list(&self.inputs)),

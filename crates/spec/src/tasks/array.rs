@@ -8,7 +8,7 @@ use gleaner_model::{Grid, Parameter, Task, Values};
 
 use super::form::{self, TaskForm};
 use super::input_sizes::{InputSizes, SizeColumn};
-use super::usage;
+use super::{split, usage};
 use crate::Problems;
 use crate::growth::lineage::Lineage;
 use crate::growth::shape::ANY_NAME;
@@ -88,10 +88,15 @@ impl TaskArray {
         let may_gather = !site.axes.is_empty() && reader.lookups.rules().are_extended();
         let gathered =
             may_gather.then(|| gather::axes_for(&usage::texts(scope, &envs), site.axes, &mut reader.problems));
-        let (params, axes) = match gathered.flatten() {
+        let (mut params, mut axes) = match gathered.flatten() {
             Some(axes) => (params::of_axes(&axes), axes),
             None => (site.params.clone(), site.axes.to_vec()),
         };
+        if let Some(bounds) = split::bounds_axis(scope) {
+            axes.push(bounds);
+            params = params::of_axes(&axes);
+            params::check_names(&params, &mut reader.problems);
+        }
         let form = TaskForm::read(scope, &envs, params, &document.base, line_name, reader);
         let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
         if len > MOST_TASKS - first as u64 {
@@ -200,7 +205,14 @@ impl TaskArray {
 
     /// The task at this index. Its problems are dropped, as expansion fills in every task once and reports them.
     pub(crate) fn task(&self, index: usize) -> Task {
-        self.form.fill(self.number(index), &self.values(index), &mut Problems::default())
+        self.task_within(index, None)
+    }
+
+    /// The same, with those `bounds` in place of its own if it divides a range.
+    pub(super) fn task_within(&self, index: usize, bounds: Option<(i64, i64)>) -> Task {
+        let values = self.values(index);
+        let within = bounds.map(|_| self.form.with_bounds(&values, bounds));
+        self.form.fill(self.number(index), within.as_deref().unwrap_or(&values), &mut Problems::default())
     }
 
     /// The point of the task at this index.
@@ -233,7 +245,7 @@ impl TaskArray {
             let row = point / stride % axis.len();
             values.extend(axis.columns().iter().map(|column| column.value(row)));
         }
-        values
+        if self.form.is_split() { self.form.with_bounds(&values, None).into_owned() } else { values }
     }
 
     /// A function from a task's index to that of the first task which is the same to the checks and to a scheduler.

@@ -166,7 +166,8 @@ impl<'a> Expander<'a> {
         let program = *self.programs.entry(key).or_insert(next);
         needs.program = program;
         needs.grid = grid;
-        needs.timeout = task.timeout.and_then(Timeout::fixed);
+        // The timeout of a split is for each chunk, and says nothing of the whole.
+        needs.timeout = task.timeout.and_then(Timeout::fixed).filter(|_| needs.division.is_none());
         let id = self.workload.push_at(array.point(index) as u32, cost, needs);
         if values.is_empty() || array.is_one_of_many() {
             self.listed.add(id, program, &task, &mut self.sizes);

@@ -3,6 +3,7 @@
 //! To add an attribute, give it a row in [`ATTRIBUTES`], a field in [`TaskForm`] and a line in [`TaskForm::read`]. Then
 //! pass it on in [`TaskForm::fill`] if whoever runs the task needs it, or in [`TaskForm::demand`] if a scheduler does.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
@@ -17,6 +18,7 @@ use super::folder;
 use super::program::command_of;
 use super::repeat::{ROUND, names_a_round};
 use super::shell::{FilledScript, Script};
+use super::split::SplitForm;
 use super::usage::warn_of_command;
 use crate::hosts::HostIds;
 use crate::matching::expression::{ExpressionForm, ExpressionRole};
@@ -76,6 +78,14 @@ const ATTRIBUTES: &[(&str, Effect)] = &[
     ("requires", Effect::Scheduling),
     ("rank", Effect::Scheduling),
     ("uses", Effect::Scheduling),
+    ("split", Effect::Result),
+    ("split-range", Effect::Result),
+    ("record-lines", Effect::Result),
+    ("record-start", Effect::Result),
+    ("header-lines", Effect::Result),
+    ("output-header-lines", Effect::Result),
+    ("startup", Effect::Scheduling),
+    ("max-chunk", Effect::Scheduling),
 ];
 
 pub(crate) fn attribute_names() -> impl Iterator<Item = &'static str> + Clone {
@@ -129,6 +139,7 @@ pub(crate) struct TaskForm {
     priority: Setting<i32>,
     retries: Setting<u32>,
     replicate: Setting<bool>,
+    split: Option<Box<SplitForm>>,
 }
 
 impl TaskForm {
@@ -192,6 +203,7 @@ impl TaskForm {
             priority: fields.setting("priority", quantity::integer),
             retries: fields.setting("retries", quantity::count),
             replicate: fields.setting("replicate", quantity::yes_or_no),
+            split: SplitForm::read(scope, envs, &mut fields),
         };
         if round.is_some() {
             form.check_outputs_name_a_round(&mut reader.problems);
@@ -238,7 +250,7 @@ impl TaskForm {
             None => id,
         });
         let own_values = self.params.iter().zip(values).filter(|(param, _)| !param.is_gathered());
-        Task {
+        let mut task = Task {
             is_named: id.is_some(),
             name: id.unwrap_or_else(made_up_name),
             base: self.base.clone(),
@@ -261,7 +273,22 @@ impl TaskForm {
             stdin,
             stdout,
             stderr,
+            split: None,
+        };
+        if let Some(split) = &self.split {
+            split.fill(&mut task, values, &self.position, problems);
+            task.inputs = files(&self.inputs, [&task.stdin, &program], values, &mut Problems::default());
         }
+        task
+    }
+
+    pub(crate) fn is_split(&self) -> bool {
+        self.split.is_some()
+    }
+
+    /// The values with those of `{first}` and `{last}` as the `bounds` say, or else as the task's range does.
+    pub(super) fn with_bounds<'a>(&self, values: &'a [String], bounds: Option<(i64, i64)>) -> Cow<'a, [String]> {
+        self.split.as_ref().map_or(values.into(), |split| split.with_bounds(values, bounds))
     }
 
     /// The cost and the needs of the `task` that [`Self::fill`] made from these values. What depends on other tasks or
@@ -301,6 +328,10 @@ impl TaskForm {
             may_restart: replicate.is_none() && task.wd.is_none(),
             may_move: task.checkpoint.is_some() && task.wd.is_none(),
             checkpoint_grace: task.checkpoint.as_ref().map(|checkpoint| checkpoint.grace),
+            division: self
+                .split
+                .as_ref()
+                .map(|split| split.division(task.timeout.and_then(Timeout::fixed), values, problems)),
             ..Needs::default()
         };
         (cost, needs)
@@ -487,6 +518,7 @@ impl TaskForm {
         matches!(&self.command, CommandForm::Program(words) if is_sent(&words[0]))
             || !self.inputs.is_empty()
             || self.stdin.is_some()
+            || self.split.as_ref().is_some_and(|split| split.reads_a_file())
     }
 
     pub(crate) fn has_outputs(&self) -> bool {

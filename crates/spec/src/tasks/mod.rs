@@ -20,6 +20,7 @@ mod listed;
 mod program;
 pub(crate) mod repeat;
 mod shell;
+mod split;
 mod usage;
 mod walk;
 
@@ -98,7 +99,12 @@ impl TaskSet {
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Task {
-        let mut task = self.array(id).task(id.index());
+        self.task_within(id, None)
+    }
+
+    /// The task, with those `bounds` in place of its own if it divides a range.
+    pub(crate) fn task_within(&self, id: TaskId, bounds: Option<(i64, i64)>) -> Task {
+        let mut task = self.array(id).task_within(id.index(), bounds);
         self.existing_names.apply_to(&mut task);
         task
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{AttemptId, EndReason, GpuGrant, HostId, Instruction, Seconds, SweepId, TaskId, Urgency};
+use gleaner_model::{AttemptId, Chunk, EndReason, GpuGrant, HostId, Instruction, Seconds, SweepId, TaskId, Urgency};
 
 use super::{Lease, WorkerId};
 
@@ -11,6 +11,8 @@ use super::{Lease, WorkerId};
 pub struct Assignment {
     pub sweep: SweepId,
     pub task: TaskId,
+    /// The part of its task that the attempt does, if that is a split.
+    pub chunk: Option<Chunk>,
     pub host: HostId,
     pub worker: WorkerId,
     /// The task's width on that host.
@@ -90,6 +92,7 @@ impl Assignment {
         Self {
             sweep,
             task,
+            chunk: None,
             host,
             worker,
             slots: 1,

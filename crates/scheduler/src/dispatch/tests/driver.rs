@@ -109,6 +109,7 @@ impl World {
             dispatcher.handle_sweep(sweep_id(index), sweep.definition(), sweep.states.clone(), now);
             dispatcher.handle_pause(sweep_id(index), sweep.is_paused, now);
             let stored = self.rows.iter().filter(|(_, row)| row.name.0 == index).map(|(&id, row)| StoredAssignment {
+                chunk: None,
                 id,
                 task: sweep.id(row.name.1).unwrap(),
                 host: sweep.host(row.agent).unwrap(),

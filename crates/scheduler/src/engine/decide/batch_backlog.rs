@@ -6,6 +6,8 @@ use crate::engine::schedule::Schedule;
 
 /// A long line of the shared queue is judged by this many of its tasks.
 const SAMPLE: usize = 16;
+/// A split asks for a slot for each so much of its work.
+const CHUNK_FOR_A_JOB: Seconds = Seconds(10.0);
 
 /// One look at the queues on behalf of one host.
 pub(in crate::engine) struct BacklogSurvey<'a> {
@@ -49,7 +51,22 @@ impl BacklogSurvey<'_> {
             let begun: f64 = others.map(|(other, it)| f64::from(it.slots) * self.begun_in_a_slot(other, first)).sum();
             add(line.tasks().take(SAMPLE).collect(), line.len() as f64 - begun);
         }
-        backlog
+        let splits = schedule.splits.tasks().iter().copied().filter(|&task| is_counted(task));
+        splits.filter_map(|task| self.backlog_of_split(task)).fold(backlog, BatchBacklog::and)
+    }
+
+    /// What is uncut of a split, as chunks that are worth a batch job's slot.
+    fn backlog_of_split(&self, task: TaskId) -> Option<BatchBacklog> {
+        let Self { schedule, host, .. } = *self;
+        let split = schedule.splits.get(task).filter(|split| split.has_waiting_work())?;
+        let capacity =
+            schedule.hosts.capacity(host).filter(|_| schedule.is_under_way(task) && schedule.may_use(task, host))?;
+        let width = schedule.width(task, host);
+        let time = schedule.chunk_time(task, host).map(|time| time.of(split.uncut_units()));
+        let count = time.map_or(f64::from(capacity.slots / width), |time| (time / CHUNK_FOR_A_JOB).ceil().max(1.0));
+        let declared: &Workload = schedule.tasks.workload();
+        let size = PilotSize::of_task(width, declared.demand(task).needs.memory, declared.gpus(task), Seconds::ZERO);
+        Some(BatchBacklog::of(count, size, time.map(|time| time * count.recip())))
     }
 
     /// How many tasks like this one a slot of the other host begins during the wait.

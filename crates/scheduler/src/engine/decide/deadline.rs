@@ -135,7 +135,7 @@ impl WorkLeft {
             let (demands, total) = programs.entry(demand.needs.program).or_default();
             demands.push(demand);
             *total += work;
-            work + earlier.unwrap_or_default()
+            work * (1.0 / schedule.pieces(task) as f64) + earlier.unwrap_or_default()
         });
         let work: Work = programs.values().map(|(_, work)| *work).sum();
         let unsettled = programs.keys().filter(|program| !settled.contains_key(program)).count() as u64;
@@ -147,7 +147,7 @@ impl WorkLeft {
         Some(Self {
             work,
             longest_chain: chains.into_iter().max().unwrap_or_default(),
-            tasks: schedule.open_count() as f64,
+            tasks: schedule.open_tasks().map(|task| schedule.pieces(task) as f64).sum(),
             doubt: variances.sum::<f64>().sqrt(),
         })
     }

@@ -1,9 +1,10 @@
 //! The engine's decisions. Each reads a [`Schedule`](super::schedule::Schedule) and says what should be done, and the
 //! engine then does it.
 //!
-//! Every policy uses `planning`, `placement` and `next_task`. The others are for adaptive policies.
+//! Every policy uses `planning`, `placement` and `next_task`, and `chunks` for splits. The others are for adaptive policies.
 
 pub(super) mod batch_backlog;
+pub(super) mod chunks;
 pub(super) mod deadline;
 pub(super) mod endgame;
 mod layout;

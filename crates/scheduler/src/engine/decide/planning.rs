@@ -209,6 +209,7 @@ pub(in crate::engine) fn timetable(schedule: &Schedule, plan: &Plan, now: Second
         schedule.timetable.is_in_doubt() || schedule.hosts.pool().usable().any(|(_, it)| !it.is_certain());
     let is_timed = (workload.has_dependencies() || schedule.transfers.take_time())
         && !schedule.has_one_queue()
+        && schedule.splits.tasks().is_empty()
         && workload.len() <= MOST_TASKS_THAT_MATTER
         && schedule.knows_all_costs();
     if !is_timed {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{AttemptId, HostId, Seconds, TaskId, Work};
+use gleaner_model::{AttemptId, Chunk, HostId, Seconds, TaskId, Work};
 
 use super::Slot;
 use crate::tasks::{NewHostIds, TaskStates};
@@ -29,6 +29,8 @@ pub struct Attempt {
     pub(in crate::engine) rank: u32,
     /// The attempt runs only to leave its outputs on its disk, and another attempt gives the task its result.
     pub is_duplicate: bool,
+    /// The part of its task that the attempt does, if that is a split.
+    pub chunk: Option<Chunk>,
     /// The attempt has its inputs, and its process has started.
     pub has_begun: bool,
     pub(in crate::engine) has_outputs: bool,
@@ -97,6 +99,7 @@ impl Attempt {
             started: now,
             rank,
             is_duplicate: false,
+            chunk: None,
             has_begun: false,
             has_outputs: false,
             has_exited: false,
@@ -109,6 +112,11 @@ impl Attempt {
             stalled_since: None,
             starvation: Starvation::default(),
         }
+    }
+
+    /// Whether the attempt alone would give its task a result.
+    fn is_whole(&self) -> bool {
+        !self.is_duplicate && self.chunk.is_none()
     }
 
     /// What the present spell of starvation has cost the attempt, once that counts.
@@ -159,7 +167,7 @@ impl Attempts {
 
     /// The attempts that may still give their task its result.
     pub(crate) fn contending(&self) -> impl Iterator<Item = &Attempt> {
-        self.all().filter(|attempt| !attempt.is_cancelled && !attempt.is_duplicate)
+        self.all().filter(|attempt| !attempt.is_cancelled && attempt.is_whole())
     }
 
     pub(crate) fn contender_count(&self) -> usize {
@@ -215,7 +223,7 @@ impl Attempts {
     }
 
     pub fn add(&mut self, attempt: Attempt) {
-        if !attempt.is_duplicate {
+        if attempt.is_whole() {
             self.contenders.insert((attempt.task, attempt.id));
         }
         self.by_id.insert(attempt.id, attempt);
@@ -310,7 +318,7 @@ impl Attempts {
     pub(crate) fn reinstate(&mut self, id: AttemptId) {
         if let Some(attempt) = self.by_id.get_mut(&id) {
             attempt.is_cancelled = false;
-            self.contenders.insert((attempt.task, id));
+            self.contenders.extend(attempt.chunk.is_none().then_some((attempt.task, id)));
         }
     }
 

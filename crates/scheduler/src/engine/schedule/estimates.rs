@@ -18,6 +18,8 @@ const LEAST_SHARE_LEFT: f64 = 0.05;
 const NEARLY_CRITICAL: f64 = 0.7;
 pub(in crate::engine) const CHANCE_OF_LONG: f64 = 0.2;
 const REVIEW_SHARE: f64 = 0.125;
+/// A chunk is allowed this many times its expected time, as records differ in cost.
+const MARGIN_FOR_CHUNKS: f64 = 2.0;
 const SHORTEST_REVIEW_INTERVAL: Seconds = Seconds(0.5);
 
 /// When something will end, counted from now.
@@ -133,6 +135,9 @@ impl Schedule {
     /// The time to allow the task on that host, or what is left of that for its `attempt`. It is the expected time,
     /// with the task's cost taken a deviation high. `None` unless a cost was stated or learned for the task's program.
     pub fn time_allowed(&self, task: TaskId, host: HostId, attempt: Option<&Attempt>, now: Seconds) -> Option<Seconds> {
+        if let Some(attempt) = attempt.filter(|attempt| attempt.chunk.is_some()) {
+            return self.knows_cost(task).then(|| self.time_left(attempt, now).mean * MARGIN_FOR_CHUNKS);
+        }
         let demand = self.workload.demand(task);
         self.costs.source(&demand.needs).filter(|source| !matches!(source, CostSource::Others))?;
         let capacity = self.hosts.capacity(host)?;
@@ -233,6 +238,9 @@ impl Schedule {
             // The attempt's host is out of reach, or out of use.
             None => return Estimate { mean: NEVER, deviation: Seconds::ZERO },
         };
+        if let Some(chunk) = attempt.chunk {
+            return self.chunk_time_left(attempt, chunk, capacity, now);
+        }
         let remainder = self.remainder_if(length, attempt, capacity, now);
         if let Some(Slot { host, .. }) = attempt.destination
             && let Some(run) = self.whole_run(attempt.task, host)
@@ -258,6 +266,9 @@ impl Schedule {
 
     /// The mean work that an open task still needs.
     pub(crate) fn work_left(&self, task: TaskId, now: Seconds) -> Work {
+        if let Some(work) = self.split_work_left(task) {
+            return work;
+        }
         let demand = self.workload.demand(task);
         let shares = self.attempts.contenders_of(task).filter_map(|attempt| {
             let capacity = self.hosts.capacity(attempt.host)?;
@@ -325,7 +336,11 @@ impl Schedule {
         if !self.knows_all_costs() {
             return Seconds::HOUR;
         }
-        let works = self.open_tasks().map(|task| self.costs.work(self.workload.demand(task)));
+        let works = self.open_tasks().flat_map(|task| {
+            let work = self.split_work_left(task).unwrap_or_else(|| self.costs.work(self.workload.demand(task)));
+            let pieces = self.pieces(task);
+            std::iter::repeat_n(work * (1.0 / pieces as f64), pieces)
+        });
         let in_use = self.hosts.pool().usable().filter(|&(host, _)| !self.hosts.is_spared(host));
         let planned = if self.timetable.is_timed() { self.timetable.end() - self.polled } else { Seconds::ZERO };
         horizon(works, in_use.map(|(_, capacity)| capacity)).max(planned)

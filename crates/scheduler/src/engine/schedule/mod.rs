@@ -2,10 +2,11 @@
 //!
 //! Each part keeps its own state behind private fields, and knows nothing of the others. [`Schedule`] holds them side by
 //! side, and answers the questions that need several: here, where a task may run; in `estimates.rs`, how long things
-//! will take; and in `outages.rs`, whether a host would last that long.
+//! will take; in `outages.rs`, whether a host would last that long; and in `chunk_times.rs`, the same for splits.
 //! Only the [`Engine`](super::Engine) changes a schedule.
 
 mod attempts;
+mod chunk_times;
 mod estimates;
 mod hosts;
 mod lost_outputs;
@@ -13,6 +14,7 @@ mod outages;
 mod queues;
 mod resources;
 mod slots;
+mod splits;
 mod timetable;
 mod transfers;
 
@@ -20,6 +22,7 @@ use std::sync::Arc;
 
 pub use attempts::Attempt;
 pub(super) use attempts::Attempts;
+pub(crate) use chunk_times::CHUNKS_A_SLOT;
 pub(super) use estimates::{CHANCE_OF_LONG, Estimate, Length};
 use gleaner_model::{HostId, Needs, Seconds, TaskId, Workload};
 use gleaner_predict::Costs;
@@ -28,6 +31,8 @@ pub(super) use lost_outputs::{LostOutputs, reads_lost_output};
 pub(super) use queues::{ReadyQueues, TaskQueue};
 pub(super) use resources::ConsumableResources;
 pub(super) use slots::{Slot, Slots};
+pub use splits::SplitSetup;
+pub(super) use splits::{SplitState, Splits};
 pub(super) use timetable::{Duplicate, Duplicates, PlannedTimes, Timetable};
 pub(super) use transfers::{TransferScheduler, Turn};
 
@@ -56,6 +61,7 @@ pub(super) struct Schedule {
     pub transfers: TransferScheduler,
     pub resources: ConsumableResources,
     pub lost_outputs: LostOutputs,
+    pub splits: Splits,
     /// When the engine was last polled.
     pub polled: Seconds,
 }
@@ -76,6 +82,7 @@ impl Schedule {
             transfers: TransferScheduler::new(&workload.file_graph),
             resources: ConsumableResources::new(&workload.matches),
             lost_outputs: LostOutputs::default(),
+            splits: Splits::new(&workload),
             polled: now,
             workload,
         }
@@ -117,7 +124,7 @@ impl Schedule {
 
     /// Whether the task's cost has a scale: one was stated, or learned from tasks like it.
     pub(crate) fn knows_cost(&self, task: TaskId) -> bool {
-        self.costs.source(self.needs(task)).is_some()
+        self.cost_source(task).is_some()
     }
 
     pub(crate) fn knows_all_costs(&self) -> bool {

@@ -143,6 +143,7 @@ fn explain_status(status: &SweepStatus) -> Vec<String> {
         format!("{} {} {}.", status.name, status.state.verb(), state_and_reason(status)),
         format!("Tasks: {}.", status.counts),
     ];
+    reasons.extend(status.splits.iter().map(|split| format!("{} has {split} done.", split.label)));
     reasons.extend(status.standing.notices.iter().cloned());
     reasons.extend(status.standing.verdict.iter().map(|verdict| verdict.sentence.clone()));
     let problems = status.hosts.iter().filter_map(|host| {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::charts::{Curve, Layout};
 use gleaner_api::documents::{Attempt, AttemptEvent, AttemptState, Head, Selection, TaskPage, TaskState, TaskStatus};
-use gleaner_model::{EndReason, Moment, SweepId, TaskId, Timeout};
+use gleaner_model::{Chunk, EndReason, Moment, SweepId, TaskId, Timeout};
 use gleaner_scheduler::forecast::Forecast;
 use gleaner_scheduler::tasks::{self, TaskStates};
 use gleaner_spec::Sweep;
@@ -130,10 +130,12 @@ pub(super) fn running_attempts(view: &View, live: &LiveSweep) -> BTreeMap<TaskId
         let stop = attempt.is_yielding().then(|| cause_of_stop(view, assignment.worker));
         let hanging = live.watch().hang(id).map(|hang| hanging_task(live, hang));
         let hang = hanging.as_ref().map(|it| format!("it may hang: {}; `{}` ends it", it.reason, it.command));
-        let first_guess = || view.dispatcher.engine(live.id())?.known_time(assignment.task, assignment.host);
+        let first_guess =
+            || view.dispatcher.engine(live.id())?.time_of(assignment.task, assignment.chunk, assignment.host);
         let is_wanted = live.sweep().workload.has(assignment.task);
         running.entry(assignment.task).or_default().push(Attempt {
             number: id.0,
+            chunk: describe_chunk(live.sweep(), assignment.task, assignment.chunk),
             host: live.hosts().name(assignment.host).into(),
             slots: assignment.slots,
             outcome: AttemptState::Running,
@@ -154,6 +156,11 @@ pub(super) fn running_attempts(view: &View, live: &LiveSweep) -> BTreeMap<TaskId
         });
     }
     running
+}
+
+fn describe_chunk(sweep: &Sweep, task: TaskId, chunk: Option<Chunk>) -> Option<String> {
+    let chunk = chunk.filter(|chunk| chunk.edition != 0 && sweep.workload.has(task))?;
+    Some(sweep.task(task).split?.describe(chunk))
 }
 
 impl TaskList {
@@ -235,6 +242,7 @@ impl TaskList {
         let after = |moment: Moment| (moment - self.record.submitted).0;
         Attempt {
             number: row.assignment.attempt.0,
+            chunk: describe_chunk(&self.sweep, row.assignment.task, row.assignment.chunk),
             host: row.assignment.host.clone(),
             slots: row.assignment.slots,
             outcome: state_of(row.end),
@@ -275,6 +283,7 @@ impl TaskList {
             stdout: if is_withdrawn { String::new() } else { row.stdout.text },
             stderr,
             stdout_cut: row.has_log && !is_withdrawn,
+            edition: row.assignment.chunk.map(|chunk| chunk.edition),
             cause: cause.as_ref().map(FailureCause::id),
             error: cause.and_then(FailureCause::into_error),
         })

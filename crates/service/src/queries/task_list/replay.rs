@@ -102,6 +102,7 @@ impl TaskList {
         Ok(rows.into_iter().rfind(|row| row.end.reason == EndReason::Succeeded).map(|row| Printed {
             attempt: Some(row.assignment.attempt.0),
             stdout_cut: row.has_log,
+            edition: row.assignment.chunk.map(|chunk| chunk.edition),
             ..self.printed(id, row.stdout.text, row.stderr.text)
         }))
     }
@@ -126,6 +127,7 @@ impl TaskList {
             stderr: if task.stderr.is_some() { String::new() } else { stderr },
             stdout_cut: false,
             stdout_removed: false,
+            edition: None,
             task: task.name,
         }
     }

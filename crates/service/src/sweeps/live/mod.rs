@@ -26,6 +26,7 @@ use self::growth::GrowthState;
 use crate::attempts::Attempts;
 use crate::context::Context;
 use crate::failures::early_stop::EarlyStop;
+use crate::splits::LiveSplits;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::{FolderState, advice_for, await_folder};
 use crate::sweeps::forecasts::Forecaster;
@@ -121,6 +122,7 @@ pub(crate) struct LiveSweep {
     early_stop: EarlyStop,
     growth: GrowthState,
     succession: Succession,
+    splits: LiveSplits,
     /// When a first plan could first have been made.
     first_host_ready: Option<Instant>,
     /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
@@ -154,6 +156,7 @@ impl LiveSweep {
             early_stop: EarlyStop::default(),
             growth: GrowthState::default(),
             succession,
+            splits: LiveSplits::default(),
             record,
             version,
             phase: SweepPhase::Starting,
@@ -177,6 +180,8 @@ impl LiveSweep {
             live.of_old_scripts = sent.filter(|&(id, it)| is_old(id, it.task)).map(|(id, _)| id).collect();
             live.searches_for_outdated = previous.searches_for_outdated;
             live.extra_rounds = previous.extra_rounds;
+            // Each split is set up again, which is quick while its file is still in use.
+            live.splits = previous.splits;
             live.blocked_outputs = previous.blocked_outputs;
             live.growth = previous.growth;
             if succession == Succession::Growth {
@@ -238,6 +243,14 @@ impl LiveSweep {
 
     pub(crate) fn observations_mut(&mut self) -> &mut Observations {
         &mut self.observations
+    }
+
+    pub(crate) fn splits(&self) -> &LiveSplits {
+        &self.splits
+    }
+
+    pub(crate) fn splits_mut(&mut self) -> &mut LiveSplits {
+        &mut self.splits
     }
 
     pub(crate) fn watch(&self) -> &AttemptWatch {
@@ -422,6 +435,11 @@ impl LiveSweep {
 
     pub(crate) fn runs_old_script(&self, attempt: AttemptId) -> bool {
         self.of_old_scripts.contains(&attempt)
+    }
+
+    /// Notes what a chunk of the split took. Only the whole split goes into its program's profile.
+    pub(crate) fn note_chunk(&mut self, task: TaskId, usage: ResourceUsage) {
+        self.watch.note_finished(self.version.sweep.workload.demand(task).needs.program, usage.idle);
     }
 
     /// Records what a task took on a host that is in use, for the forecasts of later sweeps.

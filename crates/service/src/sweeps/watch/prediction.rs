@@ -18,6 +18,9 @@ const TIMES_IF_OUTLASTED: f64 = 20.0;
 /// So many finished tasks show for how long their siblings sleep, unless as many have outlasted them.
 const ENOUGH_TO_SHOW_SLEEP: usize = 5;
 
+/// Records differ, so a chunk may well take this many times its predicted time.
+const LONGEST_CHUNK: f64 = 4.0;
+
 /// The tasks of one program that have succeeded.
 #[derive(Clone, Copy, Default)]
 pub(super) struct FinishedTasks {
@@ -46,7 +49,19 @@ pub(crate) fn first_limit(engine: &Engine, assignment: &Assignment, factor: Opti
 }
 
 impl Prediction {
-    pub(super) fn of(engine: &Engine, &Assignment { task, host, .. }: &Assignment) -> Option<Self> {
+    pub(super) fn of(engine: &Engine, &Assignment { task, chunk, host, .. }: &Assignment) -> Option<Self> {
+        if chunk.is_some() {
+            let mean = engine.time_of(task, chunk, host).filter(|_| engine.trusts_chunks(task))?;
+            let costs = &engine.split(task)?.costs;
+            let finished = costs.finished();
+            return Some(Self {
+                time: PredictedTime { mean, longest_likely: mean * LONGEST_CHUNK },
+                waiting: costs.time_on(host, engine.planning_input().pool.get(host)?.speed)?.waiting,
+                finished,
+                is_tentative: finished < ENOUGH_FINISHED,
+                was_informed: finished >= ENOUGH_TO_SHOW_TAIL,
+            });
+        }
         let time = engine.predicted_time(task, host)?;
         let input = engine.planning_input();
         let needs = &input.workload.demand(task).needs;

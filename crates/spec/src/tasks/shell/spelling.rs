@@ -12,6 +12,9 @@ const OWN_PREFIX: &str = "GLEANER_";
 
 /// Shell text that does what the task does: its command with its variables, its folder and its streams.
 pub fn command_line_of(task: &Task) -> String {
+    if let Some(file) = task.split_file().filter(|file| file.ends_with(".gz")) {
+        return format!("gzip -dc <{} | {}", quoted(file), command_line_of(&Task { stdin: None, ..task.clone() }));
+    }
     let (own, given): (Vec<_>, Vec<_>) = task.env.iter().partition(|(name, _)| name.starts_with(OWN_PREFIX));
     let assignments = String::from_iter(given.iter().map(|(name, value)| format!("{name}={} ", quoted(value))));
     let streams = [("<", &task.stdin), (">", &task.stdout), ("2>", &task.stderr)];
