@@ -22,6 +22,7 @@ mod scale;
 mod server;
 mod soak;
 mod speed;
+mod splits;
 mod start;
 #[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
@@ -55,21 +56,28 @@ fn main() -> ExitCode {
         ("task-list", &task_list::measure),
         ("results", &results::measure),
         ("takeover", &takeover::measure),
+        ("split-race", &splits::race),
+        ("split-memory", &splits::pass_large_file),
     ];
     let chosen = benchmarks.iter().filter(|(name, _)| words.is_empty() || words.contains(name));
-    // The first two are this program playing other processes.
+    // The first three are this program playing other processes.
     let missed = match words[..] {
         ["burn", seconds] => return finish(owner::burn, seconds),
         ["recorder", seconds] => return finish(collector::record, seconds),
+        ["filter"] => {
+            splits::filter();
+            0
+        }
         ["machine"] => usize::from(!machine::measure()),
         ["machine", "with_hyperthreads"] => usize::from(!machine::measure_with_hyperthreads()),
         ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
+        ["split-traces", folder] => usize::from(!splits::simulate(folder.as_ref())),
         ["recorded", folder, traces] => usize::from(!recorded::simulate(folder.as_ref(), traces.as_ref())),
         ["replays", ref files @ ..] if !files.is_empty() => usize::from(!recorded::replay(files)),
         ["intervals", folder] => usize::from(!intervals::measure(folder.as_ref())),
         ["workflows", folder, traces] => usize::from(!workflows::measure(folder.as_ref(), traces.as_ref())),
         _ if chosen.clone().next().is_none() => {
-            let with_data = "`traces FOLDER`, `intervals FOLDER`, `workflows FOLDER TRACES`, \
+            let with_data = "`traces FOLDER`, `split-traces FOLDER`, `intervals FOLDER`, `workflows FOLDER TRACES`, \
                 `recorded FOLDER TRACES`, `replays FILE…`";
             panic!("give {with_data}, or some of {:?}", benchmarks.map(|(name, _)| name))
         }

@@ -70,6 +70,18 @@ fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); CONTENDERS.len
     let hosts =
         Vec::from_iter(pool.iter().map(|(speed, (path, _))| (*speed, format!("trace file='{}'", path.display()))));
 
+    let bound = clairvoyant_bound(&pool, start, costs.iter().sum());
+    CONTENDERS.map(|(policy, attribute)| {
+        lab.sweep(&(described(&hosts) + &tasks_with(attribute, costs.iter().copied())));
+        let flags =
+            ["--at", &start.to_string(), "--cost-error", error, "--seed", &seed.to_string(), "--policy", policy];
+        let run = lab.run(&[&["simulate", "s.xml"], &flags[..]].concat()).exits(0);
+        (number(&run["makespan"]) / bound, number(&run["waste"]))
+    })
+}
+
+/// The seconds from `start` in which hosts of these speeds and traces have that much work to spare.
+pub fn clairvoyant_bound(pool: &[(f64, &Trace)], start: f64, work: f64) -> f64 {
     let work_by = |end: f64| {
         let spare = |rows: &[(f64, f64)]| {
             rows.windows(2)
@@ -79,14 +91,8 @@ fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); CONTENDERS.len
         pool.iter().map(|(speed, (_, rows))| speed * spare(rows)).sum::<f64>()
     };
     let (bound, _) = (0..24).fold((0.0, 9.0 * DAY), |(low, high): (f64, f64), _| match low.midpoint(high) {
-        middle if work_by(start + middle) < costs.iter().sum() => (middle, high),
+        middle if work_by(start + middle) < work => (middle, high),
         middle => (low, middle),
     });
-    CONTENDERS.map(|(policy, attribute)| {
-        lab.sweep(&(described(&hosts) + &tasks_with(attribute, costs.iter().copied())));
-        let flags =
-            ["--at", &start.to_string(), "--cost-error", error, "--seed", &seed.to_string(), "--policy", policy];
-        let run = lab.run(&[&["simulate", "s.xml"], &flags[..]].concat()).exits(0);
-        (number(&run["makespan"]) / bound, number(&run["waste"]))
-    })
+    bound
 }

@@ -60,6 +60,14 @@ fn the_growing_examples_count_every_word_and_find_the_best_rate() {
 }
 
 #[test]
+fn the_split_example_keeps_the_three_reads_in_four_that_are_good() {
+    let lab = lab_with_plans();
+    lab.run(&["run", "split/filter.xml"]).exits(0);
+    assert_eq!(lab.read("split/out/counts.csv"), "reads,20000\ngood,15000\n");
+    lab.paste("cd split; ./quality.sh 30 <out/reads.fq | cmp - out/good.fq");
+}
+
+#[test]
 fn the_forecast_example_is_better_off_without_its_render_box() {
     let forecast = lab_with_plans().run(&["forecast", "forecast/pool.xml", "--policy", "ghs"]).exits(0);
     assert_eq!([0, 1, 2, 3].map(|host| forecast["hosts"][host]["used"] == true), [true, true, true, false]);

@@ -45,6 +45,7 @@ mod service;
 mod settings;
 mod sharing;
 mod simulating;
+mod splitting;
 mod ssh;
 mod support;
 mod systemd;

@@ -30,6 +30,12 @@ def test_a_command_takes_a_grid_a_list_and_a_data_frame():
     assert math.isnan(shell.results()["loss"][0])
 
 
+def test_a_command_divides_a_range_and_a_file():
+    gleaner.run(["seq", "{first}", "{last}"], split_range=range(1, 501), stdout="numbers")
+    gleaner.run("paste - -", split="numbers", record_lines=2, max_chunk=100, stdout="pairs")
+    assert Path("pairs").read_text() == "".join(f"{odd}\t{odd + 1}\n" for odd in range(1, 501, 2))
+
+
 def test_a_value_stays_text_whatever_it_holds():
     texts = [
         "a b",

@@ -62,8 +62,9 @@ pub struct Cut {
 pub struct Chunk {
     pub start: Cut,
     pub end: Cut,
-    /// That of the [`Extent`] which the chunk was cut from.
+    /// The edition and the size of the [`Extent`] which the chunk was cut from.
     pub edition: u64,
+    pub of_units: u64,
 }
 
 /// All of a split's work, and where it can be cut.
@@ -118,6 +119,11 @@ impl Chunk {
         self.end.offset - self.start.offset
     }
 
+    /// The part of its split that the chunk is, from 0 to 1.
+    pub fn share(self) -> f64 {
+        self.size() as f64 / self.of_units.max(1) as f64
+    }
+
     pub fn records(self) -> u64 {
         self.end.record - self.start.record
     }
@@ -157,7 +163,7 @@ impl Extent {
     }
 
     pub fn chunk(&self, span: Range<Cut>) -> Chunk {
-        Chunk { start: span.start, end: span.end, edition: self.edition }
+        Chunk { start: span.start, end: span.end, edition: self.edition, of_units: self.end.offset }
     }
 
     pub fn has(&self, chunk: Chunk) -> bool {

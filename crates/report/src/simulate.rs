@@ -112,7 +112,7 @@ impl Simulated<'_> {
     }
 
     fn gantt(&self) -> Gantt<'_> {
-        let bar = |SimulatedAttempt { task, host, slot, start, end, outcome }| {
+        let bar = |SimulatedAttempt { task, host, slot, start, end, outcome, .. }| {
             let mark = match outcome {
                 SimulatedOutcome::Done | SimulatedOutcome::Moved => Mark::Plain,
                 SimulatedOutcome::Duplicate => Mark::Duplicate,
@@ -183,8 +183,12 @@ impl Simulated<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let attempts = self.attempts().into_iter().map(|SimulatedAttempt { task, host, slot, start, end, outcome }| {
-            json!({ "task": self.sweep.name(task), "host": self.sweep.hosts[host.index()].name, "slot": slot, "start": start, "end": end, "outcome": outcome })
+        let attempts = self.attempts().into_iter().map(|SimulatedAttempt { task, chunk, host, slot, start, end, outcome }| {
+            let mut attempt = json!({ "task": self.sweep.name(task), "host": self.sweep.hosts[host.index()].name, "slot": slot, "start": start, "end": end, "outcome": outcome });
+            if let Some(chunk) = chunk {
+                attempt["records"] = chunk.records().into();
+            }
+            attempt
         });
         let outrun = self
             .outrun

@@ -1,6 +1,6 @@
 //! What charts are drawn from: first plans and forecasts, and attempts without their texts.
 
-use gleaner_model::{AttemptEnd, AttemptId, Moment, Seconds, SweepId, TaskId};
+use gleaner_model::{AttemptEnd, AttemptId, Chunk, Moment, Seconds, SweepId, TaskId};
 use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,6 +22,7 @@ pub struct Stay<'a> {
     /// When the attempt got its slot, began, exited, and had been collected.
     pub times: [Moment; 4],
     pub yielded: Seconds,
+    pub chunk: Option<Chunk>,
 }
 
 /// Adds changes of sweeps' first plans and forecasts to a batch.
@@ -90,7 +91,8 @@ impl ChartTables<'_> {
         mut visit: impl FnMut(Stay),
     ) -> Result<(), StoreError> {
         let query = format!(
-            "SELECT id, attempt, task, host, slots, is_copy, wanted, began, exited, closed, yielded, end_reason, was_last_try
+            "SELECT id, attempt, task, host, slots, is_copy, wanted, began, exited, closed, yielded, end_reason, was_last_try,
+                    chunk
              FROM attempts WHERE task NOT NULL AND {condition}"
         );
         self.store.scan(|db| {
@@ -107,6 +109,7 @@ impl ChartTables<'_> {
                     is_copy: row.get(5)?,
                     times: [row.get(6)?, row.get(7)?, row.get(8)?, row.get(9)?].map(Moment),
                     yielded: Seconds(row.get::<_, Option<f64>>(10)?.unwrap_or(0.0)),
+                    chunk: row.get::<_, Option<String>>(13)?.map(from_json).transpose()?,
                 });
             }
             Ok(())

@@ -57,6 +57,14 @@ class SweepOptions(Options, total=False):
     retries: int | None
     replicate: bool
     checkpoint: str | None
+    split: StrPath | None
+    split_range: range | str | None
+    record_lines: int | None
+    record_start: str | None
+    header_lines: int | None
+    output_header_lines: int | None
+    startup: Duration | None
+    max_chunk: int | str | None
     deadline: Duration | datetime | None
     frugal: bool
     policy: str | None
@@ -69,6 +77,7 @@ class SweepOptions(Options, total=False):
 
 
 _PLAIN_ATTRIBUTES = ("environment", "cpus", "memory", "gpus", "requires", "stdout", "stderr", "retries", "checkpoint")
+_SPLIT_ATTRIBUTES = ("split", "record_lines", "record_start", "header_lines", "output_header_lines", "max_chunk")
 _PLAIN_SETTINGS = (
     *("name", "priority", "share", "limit", "account", "frugal", "policy", "pilot"),
     *("max_fails", "rerun_changed", "force", "notify", "webhook"),
@@ -111,7 +120,10 @@ def task_element(
     """A `<task>` that has these files besides those in `options`. `command` has the attributes that say what to run."""
     folder = options["folder"]
     attributes = {name: str(options[name]) for name in _PLAIN_ATTRIBUTES if name in options}
-    attributes |= {name: _duration(options[name]) for name in ("timeout", "cost") if name in options}
+    attributes |= {name: _duration(options[name]) for name in ("timeout", "cost", "startup") if name in options}
+    attributes |= {name.replace("_", "-"): str(options[name]) for name in _SPLIT_ATTRIBUTES if name in options}
+    if "split_range" in options:
+        attributes["split-range"] = _numbers(options["split_range"])
     for name, own in (("input", inputs), ("output", outputs)):
         paths = [os.path.relpath(path, folder) if os.path.isabs(path) else path for path in _list(options, f"{name}s")]
         if paths or own:
@@ -157,6 +169,14 @@ def _list(options: Mapping[str, Any], name: str) -> list[str]:
 
 def _hosts(options: Mapping[str, Any]) -> list[str]:
     return [host.strip() for item in _list(options, "hosts") for host in item.split(",") if host.strip()]
+
+
+def _numbers(numbers: range | str) -> str:
+    if isinstance(numbers, str):
+        return numbers
+    if numbers.step != 1 or not numbers:
+        raise ValueError(f"`split_range` needs a range that has numbers and a step of 1, not {numbers}")
+    return f"{numbers[0]}..{numbers[-1]}"
 
 
 def _duration(time: Duration) -> str:

@@ -90,8 +90,8 @@ def _of_command(
 def _of_function(
     function: Callable[..., Any], params: Params, options: Mapping[str, Any], is_attended: bool
 ) -> Submission:
-    if "checkpoint" in options:
-        raise TypeError("the option `checkpoint` is for commands, and not for functions")
+    for name in options.keys() & {"checkpoint", "split", "split_range"}:
+        raise TypeError(f"the option `{name}` is for commands, and not for functions")
     rows, are_single = _params.rows_of(params)
     tasks = CallTasks(Spool(options["folder"]), options, is_executor=False)
     imports: set[str] = set()

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use gleaner_report as report;
-use gleaner_service::{no_tasks, now};
+use gleaner_service::{check_split_files, no_tasks, now};
 use gleaner_spec::Recipe;
 
 use crate::args::SweepArgs;
@@ -25,6 +25,7 @@ pub(crate) fn check(args: &CheckArgs, context: Context) -> CommandResult {
     }
     let sweep = args.sweep.load()?;
     terminal::warn(sweep.notes.obstacles.iter());
+    check_split_files(&sweep, sweep.splits())?;
     let environments = Recipe::check_all(&sweep);
     terminal::warn(environments.warnings.iter());
     if !environments.errors.is_empty() {

@@ -43,6 +43,8 @@ pub struct AttemptColumns {
     pub end: Vec<f64>,
     pub collected: Vec<f64>,
     pub yielded: Vec<f64>,
+    /// For each attempt that did a chunk of a divisible load: its place in the lists, and the part of the load that it did.
+    pub chunks: Vec<(usize, f64)>,
 }
 
 /// The distribution of a sweep's end.

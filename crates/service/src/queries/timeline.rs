@@ -63,6 +63,7 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
                 times: stay.times.map(|time| (time - submitted).0),
                 yielded: stay.yielded.0,
             };
+            ended.chunks.extend(stay.chunk.map(|chunk| (ended.task.len(), chunk.share())));
             row.add_to(&mut ended);
         })?;
         let mut columns = AttemptColumns::default();

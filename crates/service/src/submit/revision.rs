@@ -27,8 +27,8 @@ use crate::provenance::{
 };
 use crate::queries::View;
 use crate::queries::task_list::select_some;
-use crate::submit::growth::take_inputs_ahead;
 use crate::splits::setup::{check_split_files, follow_review};
+use crate::submit::growth::take_inputs_ahead;
 use crate::submit::pilot;
 use crate::submit::unfolding::Unfolding;
 use crate::submit::version::{LoadedSweep, SweepVersion};

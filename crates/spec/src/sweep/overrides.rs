@@ -51,7 +51,10 @@ impl TaskSetting {
 
     fn apply_to(self, needs: &mut Needs) {
         match self {
-            Self::Timeout { fixed, .. } => needs.timeout = fixed,
+            Self::Timeout { fixed, .. } => match &mut needs.division {
+                Some(division) => division.timeout = fixed,
+                None => needs.timeout = fixed,
+            },
             Self::Retries(retries) => needs.retries = retries,
             Self::Memory(memory) => needs.memory = memory,
             Self::Priority(priority) => needs.priority = priority,

@@ -277,7 +277,7 @@ impl TaskForm {
         };
         if let Some(split) = &self.split {
             split.fill(&mut task, values, &self.position, problems);
-            task.inputs = files(&self.inputs, [&task.stdin, &program], values, &mut Problems::default());
+            task.inputs = files(&self.inputs, &[&task.stdin, &program], values, &mut Problems::default());
         }
         task
     }

@@ -17,6 +17,10 @@ export class AttemptLog {
   curve = null;
   /** @type {Bar[]} */
   done = [];
+  /** @type {{ at: number, share: number }[]} The finished chunks of divisible loads, each with its part of its task. */
+  #chunks = [];
+  /** @type {Set<number>} */
+  #divided = new Set();
   /** @type {Map<number, number>} When each task that has not run since failed for good. */
   #failed = new Map();
   /** @type {Map<string, { ended: Bar[], running: Bar[], lanes: Bar[][] | null }>} */
@@ -36,6 +40,10 @@ export class AttemptLog {
       this.attempts -= host.running.length;
       if (host.running.length) Object.assign(host, { running: [], lanes: null });
     }
+    for (const [row, share] of ended.chunks ?? []) {
+      this.#divided.add(ended.task[row]);
+      if (ended.outcome[row] === 'done') this.#chunks.push({ at: ended.collected[row], share });
+    }
     for (const bar of barsOf(ended, hosts).concat(barsOf(running, hosts))) {
       const host = this.#hosts.get(bar.host) ?? { ended: [], running: [], lanes: null };
       if (!host.ended.length) this.#hosts.set(bar.host, host);
@@ -50,12 +58,17 @@ export class AttemptLog {
     }
   }
 
-  /** One for each task, as a task that is run again succeeds again. */
+  /** One for each undivided task, as a task that is run again succeeds again. */
   lastSuccesses() {
     /** @type {Bar[]} */
     const byTask = [];
-    for (const bar of this.done) byTask[bar.task] = bar;
+    for (const bar of this.done) if (!this.#divided.has(bar.task)) byTask[bar.task] = bar;
     return byTask.filter(Boolean);
+  }
+
+  /** How many tasks' worth of chunks were finished after that time. @param {number} time */
+  chunksAfter(time) {
+    return this.#chunks.reduce((sum, { at, share }) => (at > time ? sum + share : sum), 0);
   }
 
   /** When tasks succeeded, and when others failed, in order. */
@@ -84,7 +97,7 @@ export class AttemptLog {
     /** @type {number[]} */
     const lengths = [];
     plan.task.forEach((task, at) => (lengths[task] = plan.end[at] - plan.start[at]));
-    const known = this.done.filter((bar) => lengths[bar.task]);
+    const known = this.done.filter((bar) => lengths[bar.task] && !this.#divided.has(bar.task));
     const took = known.reduce((sum, bar) => sum + bar.end - bar.start, 0);
     return took && took / known.reduce((sum, bar) => sum + lengths[bar.task], 0);
   }

@@ -18,6 +18,8 @@ type Message = {
   file?: string;
 };
 
+type SplitProgress = { label: string; unit: string; total: number; done: number; share: number };
+
 interface SweepStatus extends Record<Count, number> {
   at: number;
   number: number;
@@ -30,6 +32,7 @@ interface SweepStatus extends Record<Count, number> {
   ended: number | null;
   deadline: number | null;
   total: number;
+  splits?: SplitProgress[];
   sharing: { priority: number; share: number; limit: number | null; account: string | null; urgent: string };
   unknown: string | null;
   no_forecast: string | null;
@@ -67,7 +70,7 @@ interface Bar extends Stay {
   host: string;
 }
 type Columns<Row> = { [Field in keyof Row]: Row[Field][] };
-type AttemptColumns = Columns<Stay & { task: number; host: number }>;
+type AttemptColumns = Columns<Stay & { task: number; host: number }> & { chunks?: [number, number][] };
 type Curve = { made: number; percentiles: number[] };
 
 interface Timeline {
@@ -107,6 +110,7 @@ interface Attempt {
   reason?: string | null;
   peak_memory?: number | null;
   kept?: string | null;
+  chunk?: string | null;
 }
 type Task = { id: string; label: string; state: string; argv: string[]; attempts: Attempt[] };
 

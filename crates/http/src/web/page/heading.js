@@ -15,7 +15,7 @@ import {
   timeOfDay,
 } from 'page/format.js';
 import { withHints } from 'page/hints.js';
-import { action, badge, countsInWords, meter, modal, prose, tile } from 'page/parts.js';
+import { action, badge, countsInWords, meter, modal, partlyDone, prose, tile } from 'page/parts.js';
 import { retry } from 'page/retry.js';
 import { taskLink } from 'page/why.js';
 
@@ -156,7 +156,7 @@ export function sweepHeading(status, source) {
       { class: 'tiles' },
       tile(
         `${figure(finished)} of ${counted(toRun, 'task')}${status.unknown ? ' so far' : ''}`,
-        percent(toRun ? Math.floor((100 * finished) / toRun) / 100 : 1),
+        percent(toRun ? Math.floor((100 * (finished + partlyDone(status))) / toRun) / 100 : 1),
         [meter(status), countsInWords(status)],
       ),
       figures.slice(0, 3),

@@ -52,19 +52,43 @@ export function table(headings, rows) {
 /** @type {Count[]} */
 const COUNTS = ['done', 'reused', 'skipped', 'failed', 'blocked', 'cancelled', 'running', 'waiting', 'postponed'];
 
+/** How many tasks' worth is done of the divisible loads that have no result yet. @param {Counts} status */
+export const partlyDone = ({ splits = [] }) => splits.reduce((sum, { share }) => sum + share, 0);
+
+/** The sweep's one task, if that is a divisible load with no result yet. @param {Counts} status */
+export const onlySplit = ({ total, splits }) => (total === 1 ? splits?.[0] : undefined);
+
+/** @param {SplitProgress} split */
+export const splitInWords = ({ done, total, unit }) => `${figure(done)} of ${figure(total)} ${unit}`;
+
 /** @param {Counts} status */
 export const countsInWords = (status) =>
   COUNTS.filter((name) => status[name])
     .map((name) => `${figure(status[name])} ${name}`)
+    .concat(status.splits?.length === 1 ? `${splitInWords(status.splits[0])} done` : [])
     .join(' · ');
 
+/** The counts, with what is done of divisible loads moved over from their tasks' states. @param {Counts} status */
+function meterWidths(status) {
+  let left = partlyDone(status);
+  const widths = { ...status, done: status.done + left };
+  for (const name of /** @type {Count[]} */ (['running', 'failed', 'cancelled', 'waiting'])) {
+    const moved = Math.min(left, widths[name]);
+    widths[name] -= moved;
+    left -= moved;
+  }
+  return widths;
+}
+
 /** @param {Counts} status */
-export const meter = (status) =>
-  h(
+export function meter(status) {
+  const widths = meterWidths(status);
+  return h(
     'div',
     { class: 'meter', role: 'img', 'aria-label': countsInWords(status) },
-    COUNTS.map((name) => h('i', { 'data-state': name, hidden: !status[name], style: `flex-grow: ${status[name]}` })),
+    COUNTS.map((name) => h('i', { 'data-state': name, hidden: !widths[name], style: `flex-grow: ${widths[name]}` })),
   );
+}
 
 /**
  * Buttons of which one is pressed.

@@ -2,6 +2,7 @@
 
 import { colour } from 'page/dom.js';
 import { clock, counted, figure, firstWhere } from 'page/format.js';
+import { partlyDone } from 'page/parts.js';
 import { area, axis, chart, clockAxis, dash, fitted, flag, trace } from 'page/plot.js';
 
 const PROGRESS_POINTS = 400;
@@ -16,7 +17,8 @@ const FANS = [
 function inWords(data, at) {
   const done = data[2][at] ?? 0;
   const failed = (data[1][at] ?? done) - done;
-  return `${figure(done)} done${failed ? ` and ${figure(failed)} failed` : ''}`;
+  const inTasks = done % 1 ? done.toFixed(2) : figure(done);
+  return `${inTasks} done${failed ? ` and ${figure(Math.round(failed))} failed` : ''}`;
 }
 
 export function progressChart() {
@@ -25,6 +27,9 @@ export function progressChart() {
   /** @type {number | null} */
   let deadline = null;
   let [first, last, total] = [0, 1, 1];
+
+  /** One task is shown in percent, as only a divisible load has anything between 0 and 1. @param {number} count */
+  const tick = (count) => (total === 1 ? `${Math.round(100 * count)}%` : count % 1 ? '' : figure(count));
 
   /** @param {Plot} plot */
   function overlay(plot) {
@@ -43,7 +48,7 @@ export function progressChart() {
     {
       height: 220,
       scales: { x: { range: () => [first, last] }, y: { range: () => [0, total] } },
-      axes: [clockAxis(), axis((count) => (count % 1 ? '' : figure(count)), { size: fitted })],
+      axes: [clockAxis(), axis(tick, { size: fitted })],
       series: [{}, { ...area('failed'), fill: undefined }, area('done')],
       bands: [{ series: [1, 2], fill: () => `${colour('failed')}33` }],
     },
@@ -60,7 +65,11 @@ export function progressChart() {
     const countBy = (ends, count, moment) =>
       moment >= now ? count : Math.max(0, count - (ends.length - firstWhere(ends, (end) => first + end > moment)));
     /** @param {number} moment */
-    const doneBy = (moment) => status.reused + countBy(settlings.done, status.done, moment);
+    const doneBy = (moment) => {
+      const whole = countBy(settlings.done, status.done, moment);
+      const later = moment >= now ? 0 : attemptLog.chunksAfter(moment - first);
+      return status.reused + Math.max(0, whole + partlyDone(status) - later);
+    };
     const from = status.ended === null ? now : first + (curve?.made ?? 0);
     fan = curve && {
       from: [from, doneBy(from)],

@@ -1,6 +1,6 @@
 // The documents about a sweep's standing, its tasks' reasons and its stages.
 
-type Counts = Record<Count | 'total', number>;
+type Counts = Record<Count | 'total', number> & { splits?: SplitProgress[] };
 
 interface Verdict {
   outcome: 'open' | 'lost' | 'overdue' | 'met' | 'missed' | 'void';

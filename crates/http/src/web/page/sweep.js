@@ -5,6 +5,7 @@ import { h, patch } from 'page/dom.js';
 import { figure } from 'page/format.js';
 import { sweepHeading } from 'page/heading.js';
 import { overviewPanel } from 'page/overview.js';
+import { onlySplit } from 'page/parts.js';
 import { resultsPanel } from 'page/results/panel.js';
 import { taskPanel } from 'page/task.js';
 import { tasksPanel } from 'page/tasks.js';
@@ -34,7 +35,10 @@ export function sweepView(source) {
   /** @param {SweepStatus} status */
   function drawFrame(status) {
     lastStatus = status;
-    const progress = `${figure(status.done + status.reused)}/${figure(status.total - status.skipped)}`;
+    const split = onlySplit(status);
+    const progress = split
+      ? `${Math.floor(100 * split.share)}%`
+      : `${figure(status.done + status.reused)}/${figure(status.total - status.skipped)}`;
     document.title = `${status.name} · ${status.ended === null ? progress : status.state} · gleaner`;
     patch(heading, sweepHeading(status, source));
     patch(

@@ -36,10 +36,11 @@ function taskView(source, first, origin, steered) {
   const logs = taskLogs(source, task);
 
   /** @param {Attempt} attempt */
-  const row = ({ number, host, outcome, copy, start, end, yielded, peak_memory: memory, reason, kept }) => [
+  const row = ({ number, host, outcome, copy, start, end, yielded, peak_memory: memory, reason, kept, chunk }) => [
     [
       badge(outcome),
       copy && ' copy',
+      chunk && !reason?.includes(chunk) && h('small', {}, chunk),
       reason && h('small', {}, prose(reason)),
       kept && h('small', { class: 'wide' }, `kept in ${kept}`),
     ],

@@ -353,6 +353,7 @@ impl World {
 
     fn send(&mut self, command: &Command) {
         match *command {
+            Command::SetUpSplit(..) | Command::SendAhead(..) => panic!("no task here is divided"),
             Command::Stage(id) => {
                 let (at, name) = self.agent_and_name(id);
                 // A missing program is found out now as often as at the start.

@@ -59,7 +59,9 @@ impl World {
             use EndReason::*;
             match end.reason {
                 Failed | Unrunnable => true,
-                Succeeded | Refused | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => false,
+                Succeeded | ChunkDone | Refused | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => {
+                    false
+                }
             }
         };
         task.failures += u32::from(is_failure);

@@ -1,6 +1,6 @@
 //! Why tasks are where they are, as far as their states and the store tell. `why.rs` adds what only the loop knows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_api::documents::rows::{NamedTask, TaskReason};
 use gleaner_api::documents::{AttemptState, TaskState, Trouble, count};
@@ -57,6 +57,17 @@ impl<'a> TaskExplainer<'a> {
         let rows = || list.store.attempts().list(list.record.id, AttemptFilter::Of(task));
         let reused = || "was done by an earlier sweep, whose result is used again".to_owned();
         let clause = match list.state(task) {
+            TaskState::Done if list.sweep.is_split(task) => {
+                let attempts = Vec::from_iter(rows()?.iter().map(|row| list.attempt(row)));
+                let done = Vec::from_iter(attempts.iter().filter(|it| it.outcome == AttemptState::Done));
+                let hosts = Vec::from_iter(BTreeSet::from_iter(done.iter().map(|it| it.host.as_str())));
+                let place = if hosts.len() > 3 { count(hosts.len(), "host") } else { hosts.join(", ") };
+                if done.is_empty() {
+                    reused()
+                } else {
+                    format!("is done; {} ran on {place}", count(done.len(), "chunk"))
+                }
+            }
             TaskState::Done => {
                 let success = rows()?.iter().map(|row| list.attempt(row)).rfind(|it| it.outcome == AttemptState::Done);
                 success.map_or_else(reused, |attempt| explain_success(&attempt.host))

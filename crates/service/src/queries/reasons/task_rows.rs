@@ -76,7 +76,8 @@ impl RowFilter {
 
 fn row(list: &TaskList, id: TaskId, reason: TaskReason) -> Result<TaskRow, ServiceError> {
     let task = list.task(id)?;
-    let attempt = task.telling_attempt();
+    // No one chunk tells where a split ran, or for how long.
+    let attempt = task.telling_attempt().filter(|it| it.chunk.is_none() || task.state == TaskState::Failed);
     Ok(TaskRow {
         keywords: keywords(&list.sweep.task(id)),
         state: task.state,
@@ -106,7 +107,7 @@ pub(in crate::queries) fn task_columns(
     let mut columns = TaskColumns { stage, ..TaskColumns::default() };
     for (ordinal, id) in workload.tasks().enumerate() {
         let reason = match (list.state(id), hosts.get(&ordinal)) {
-            (TaskState::Done, Some(host)) => plain_reason(explain_success(host)),
+            (TaskState::Done, Some(host)) if !list.sweep.is_split(id) => plain_reason(explain_success(host)),
             _ => explainer.explain(id)?.or_else(|| of_loop.remove(&id)).unwrap_or_default(),
         };
         let number = *numbers.entry(reason).or_insert_with_key(|reason| {

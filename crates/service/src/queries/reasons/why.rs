@@ -291,14 +291,20 @@ fn explain_open_task(
     let id = live.id();
     let assignments = view.dispatcher.assignments_for(id, task).filter(|(_, assignment)| !assignment.is_written_off());
     let mut of_attempts = Vec::new();
-    for (attempt, assignment) in assignments {
-        of_attempts.extend(explain_attempt(view, attempt, assignment, live.hosts().name(assignment.host)));
+    let split = live.sweep().task(task).split;
+    let progress = live.splits().progress_of(task).map(|progress| format!("has {progress} done"));
+    for (attempt, assignment) in assignments.take(MOST_HOSTS) {
+        let clause = explain_attempt(view, attempt, assignment, live.hosts().name(assignment.host));
+        of_attempts.extend(clause.map(|clause| match split.as_ref().zip(assignment.chunk) {
+            Some((split, chunk)) => format!("has a chunk of {}, which {clause}", split.describe(chunk)),
+            None => clause,
+        }));
         if let Some(hanging) = live.watch().hang(attempt).map(|hang| hanging_task(live, hang)) {
             of_attempts.push(format!("may hang: {}; `{}` ends it", hanging.reason, hanging.command));
         }
     }
     if !of_attempts.is_empty() {
-        return of_attempts;
+        return progress.into_iter().chain(of_attempts).collect();
     }
     let is_planned = status.state != SweepState::Paused;
     let Some(engine) = view.dispatcher.engine(id).filter(|_| is_planned) else {
@@ -306,6 +312,12 @@ fn explain_open_task(
     };
     if let Some(fence) = explain_fence(view, id, task) {
         return vec![fence];
+    }
+    if split.is_some() && !places.unplaceable.contains(&task) {
+        return match progress {
+            Some(progress) => vec![progress, "waits for a slot that no undivided task wants".into()],
+            None => vec!["is being read, to find where it can be cut".into()],
+        };
     }
     let is_unplaceable = places.unplaceable.contains(&task);
     let shortages = if is_unplaceable { Vec::new() } else { explain_task_shortages(view, live, task) };

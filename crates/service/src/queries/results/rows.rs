@@ -81,8 +81,10 @@ fn add_batch(
         for (name, _) in &task.params {
             page.add_param_name(name);
         }
-        let mut row =
-            result_row(list, id, task, run.as_ref().or(result.as_ref().map(|it| &it.run)), reading.keep(wanted));
+        let of_result = result.as_ref().map(|it| &it.run);
+        // A split's result has the times of all its chunks, and its last attempt only those of one.
+        let shown_run = of_result.filter(|_| task.split.is_some()).or(run.as_ref()).or(of_result);
+        let mut row = result_row(list, id, task, shown_run, reading.keep(wanted));
         if let Some(result) = result {
             add_provenance(list, &mut row, result, &mut provenances)?;
         }
