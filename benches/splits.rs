@@ -70,8 +70,8 @@ fn simulate_pool(traces: &[&Trace], seed: u64) -> (f64, f64) {
     let [mut disks, mut compute, mut loads] = [const { String::new() }; 3];
     for (id, (speed, (path, _))) in pool.iter().enumerate() {
         let bandwidth = (SIMULATED_FILE as f64 / work * speed * random.random_range(2.0..20.0)).ceil();
-        disks += &format!("<disk id='d{id}'><scp server='h{id}' bandwidth='{bandwidth}' latency='0.05s'/></disk>");
-        compute += &format!("<host id='h{id}' cpus='1' speed='{speed}' disk='d{id}'><ssh server='h{id}'/></host>");
+        disks += &format!("<disk id='d{id}' bandwidth='{bandwidth}' latency='50ms'/>");
+        compute += &format!("<host id='h{id}' cpus='1' speed='{speed}' disk='d{id}'/>");
         loads += &format!("<trace host='h{id}' file='{}'/>", path.display());
     }
     let makespan = |tasks: &str, flags: &[&str]| {

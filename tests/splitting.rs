@@ -1,5 +1,6 @@
 //! Divisible loads. No test depends on where chunks are cut, but `--max-chunk` makes sure that there are several.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use rustix::process::Signal;
@@ -47,10 +48,11 @@ fn remove(lab: &Lab, name: &str) {
     fs::remove_file(lab.folder.join(name)).unwrap();
 }
 
-fn seen(lab: &Lab) -> Vec<u32> {
-    let mut numbers = Vec::from_iter(lab.read("seen").lines().map(|line| line.parse::<u32>().unwrap()));
-    numbers.sort_unstable();
-    numbers
+/// How many different records have run since this was last asked. A slow chunk may be taken back, and so run twice.
+fn take_seen(lab: &Lab) -> u64 {
+    let seen = BTreeSet::from_iter(lab.read("seen").lines()).len();
+    lab.write("seen", "");
+    seen as u64
 }
 
 /// Starts the command, and gives the split's progress once the chunk with 700 waits and some other is finished.
@@ -90,6 +92,7 @@ fn a_file_crosses_the_network_once_and_its_output_is_that_of_one_process() {
     let expected = lab.paste("./names <reads.fq");
     assert_eq!(lab.printed(&command), expected);
     let copies = wires.iter().map(Wire::carried).sum::<u64>() as f64 / lab.read("reads.fq").len() as f64;
+    // A chunk that is taken back from a slow host is sent twice.
     assert!((1.0..1.9).contains(&copies), "{copies}");
 
     assert_eq!(lab.printed(&command), expected);
@@ -161,15 +164,16 @@ fn a_failure_names_its_records_and_only_what_is_missing_runs_again() {
         let numbers: Vec<u32> = numbers.collect();
         let is_named = numbers.contains(&700) || numbers.windows(2).any(|it| (it[0]..it[1]).contains(&700));
         assert!(is_named && reason.contains("record") && !lab.folder.join("out").exists(), "{reason}");
-        assert_eq!(failed["splits"][0]["done"], seen(&lab).len());
+        let done = failed["splits"][0]["done"].as_u64().unwrap();
+        assert!((1..=take_seen(&lab)).contains(&done) && failed["hosts"][0]["records"] == done, "{failed}");
         assert!(lab.printed(&["why", "double"]).contains(reason));
-        let dry_run = lab.printed(&with(&DOUBLING, &["--dry-run"]));
-        assert!(dry_run.contains(&format!("{} of 1000 records", seen(&lab).len())), "{dry_run}");
+        let dry_run = lab.run(&with(&DOUBLING, &["--dry-run"])).exits(0);
+        assert!(text(&dry_run["tasks"][0]["why"]).contains(&format!("{done} of 1000 records")), "{dry_run}");
 
         remove(&lab, "broken");
         lab.run(again).exits(0);
         lab.run(&["wait", "double"]).exits(0);
-        assert_eq!((lab.read("out"), seen(&lab)), (doubled(1000), Vec::from_iter(1..=1000)));
+        assert_eq!((lab.read("out"), take_seen(&lab)), (doubled(1000), 1000 - done));
     }
 }
 
@@ -202,9 +206,11 @@ fn a_killed_service_goes_on_with_the_chunks_that_are_missing() {
     run.kill().unwrap();
     run.wait().unwrap();
     signal(lab.service().unwrap(), Signal::KILL);
+    take_seen(&lab);
     remove(&lab, "closed");
     lab.run(&["wait", "double"]).exits(0);
-    assert_eq!((lab.read("out"), seen(&lab)), (doubled(1000), Vec::from_iter(1..=1000)));
+    assert_eq!(lab.read("out"), doubled(1000));
+    assert!(take_seen(&lab) <= 1000 - progress["done"].as_u64().unwrap());
 }
 
 #[test]
@@ -213,12 +219,12 @@ fn a_cancelled_load_keeps_its_finished_chunks() {
     let (run, _) = start_and_hold(&lab, &DOUBLING);
     lab.run(&["cancel", "double"]).exits(0);
     assert_ne!(Finished::of(run).code, 0);
-    let done = number(&lab.run(&["status", "double"]).json["splits"][0]["done"]) as usize;
+    let done = number(&lab.run(&["status", "double"]).json["splits"][0]["done"]) as u64;
     remove(&lab, "closed");
-    lab.write("seen", "");
+    take_seen(&lab);
     lab.run(&DOUBLING).exits(0);
     assert!(done > 0);
-    assert_eq!((lab.read("out"), seen(&lab).len()), (doubled(1000), 1000 - done));
+    assert_eq!((lab.read("out"), take_seen(&lab)), (doubled(1000), 1000 - done));
 }
 
 #[test]
@@ -297,10 +303,10 @@ fn plans_forecasts_and_simulations_share_a_load_by_speed() {
 
 #[test]
 fn a_load_runs_through_a_server() {
-    let laptop = Laptop::with_hosts(1);
+    let laptop = Laptop::with_hosts(0);
     let lab = &laptop.lab;
     lab.write("in", &lines(1..=30_000));
-    let command = ["run", "--hosts", "2/h1", "--split", "in", "--", "awk", "{ print 2 * $1 }"];
+    let command = ["run", "--hosts", "2/local", "--split", "in", "--", "awk", "{ print 2 * $1 }"];
     for _ in 0..2 {
         let done = laptop.command(&command).output().unwrap();
         assert!(done.stdout == doubled(30_000).as_bytes(), "{}", String::from_utf8_lossy(&done.stderr));

@@ -49,9 +49,14 @@ pub fn text(summary: &Summary) -> String {
     ];
     let others: String =
         others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")).collect();
-    let by_host = Vec::from_iter(
-        summary.hosts.iter().filter(|host| host.done > 0).map(|host| format!("{} {}", host.id, host.done)),
-    );
+    let records: f64 = summary.hosts.iter().map(|host| host.records as f64).sum();
+    let by_host = Vec::from_iter(summary.hosts.iter().filter_map(|host| match summary.done {
+        // The sweep's one task is a divisible load, which no one host has done.
+        1 if records > 0.0 => {
+            (host.records > 0).then(|| format!("{} {:.0}%", host.id, 100.0 * host.records as f64 / records))
+        }
+        _ => (host.done > 0).then(|| format!("{} {}", host.id, host.done)),
+    }));
     let by_host = if (2..=12).contains(&by_host.len()) { format!(" ({})", by_host.join(", ")) } else { String::new() };
     text += &format!(
         "{}{opening}{} done{others} in {}{by_host}.\n",

@@ -1,5 +1,7 @@
 //! The service's sweeps, tasks and hosts, for people.
 
+use std::collections::BTreeSet;
+
 use gleaner_api::documents::basis::{self, rough_range};
 use gleaner_api::documents::{
     Attempt, DeadlineOutcome, HostState, HostStatus, Outlook, SweepList, SweepState, SweepStatus, TaskStatus,
@@ -108,6 +110,12 @@ pub fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
 pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
     let forecast = forecast_lines(status, zone);
     let is_live = status.ended.is_none();
+    let has_records = status.hosts.iter().any(|host| host.records > 0);
+    let work: &[&str] = match (has_records, status.counts.total) {
+        (false, _) => &["done"],
+        (true, 1) => &["records"],
+        (true, _) => &["done", "records"],
+    };
     let rows = status.hosts.iter().map(|host| {
         let mut row = vec![host.id.clone()];
         if let Some(state) = host.state
@@ -115,15 +123,16 @@ pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
         {
             row.extend([state.to_string(), format!("{}/{}", host.running, host.slots)]);
         }
-        row.extend([host.done.to_string(), host.problem.clone().unwrap_or_default()]);
+        row.extend(work.iter().map(|&it| if it == "done" { host.done.to_string() } else { host.records.to_string() }));
+        row.push(host.problem.clone().unwrap_or_default());
         row
     });
     let hosts = if status.hosts.is_empty() {
         String::new()
     } else if is_live {
-        table_of_states(&["host", "state", "running", "done", ""], 1, rows)
+        table_of_states(&[&["host", "state", "running"], work, &[""]].concat(), 1, rows)
     } else {
-        table(&["host", "done", ""], rows)
+        table(&[&["host"], work, &[""]].concat(), rows)
     };
     let parts = [headline(status, zone) + &unusual_policy(&status.sharing), notice_lines(status), forecast, hosts];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
@@ -172,6 +181,11 @@ pub fn tasks(tasks: &[TaskStatus]) -> String {
         let attempt = task.telling_attempt();
         let time = |of: fn(&Attempt) -> Option<f64>| attempt.and_then(of).map(|time| Seconds(time).to_string());
         let mut cells = vec![attempt.map(|attempt| attempt.host.clone()), time(|attempt| Some(attempt.elapsed))];
+        if attempt.is_some_and(|it| it.chunk.is_some() && it.reason.is_none()) {
+            let hosts = BTreeSet::from_iter(task.attempts.iter().map(|it| &it.host)).len();
+            cells[0] = cells[0].take().filter(|_| hosts == 1).or(Some(crate::count(hosts, "host")));
+            cells[1] = Some(Seconds(task.attempts.iter().map(|it| it.elapsed).sum()).to_string());
+        }
         if has_running {
             cells.extend([time(|attempt| attempt.predicted), time(|attempt| attempt.cpu)]);
         }

@@ -273,6 +273,17 @@ impl AttemptTables<'_> {
         self.store.read(|db| db.prepare_cached(query)?.exists([sweep.0, task.index() as i64, attempt.0.cast_signed()]))
     }
 
+    /// For each host that has finished chunks in the sweep, how many records or numbers those had.
+    pub fn records_done(&self, sweep: SweepId) -> Result<BTreeMap<String, u64>, StoreError> {
+        self.store.read(|db| {
+            let mut select = db.prepare_cached(
+                "SELECT host, total((chunk ->> '$.end.record') - (chunk ->> '$.start.record')) FROM attempts
+                 WHERE sweep = ? AND chunk NOT NULL AND end_reason IN ('succeeded', 'chunkdone') GROUP BY host",
+            )?;
+            select.query_map([sweep.0], |row| Ok((row.get(0)?, row.get::<_, f64>(1)? as u64)))?.collect()
+        })
+    }
+
     /// For each host that has had an attempt of the sweep, the tasks whose latest success was there. Some of them may
     /// have been dropped or reopened since.
     pub fn successes(&self, sweep: SweepId) -> Result<BTreeMap<String, Vec<TaskId>>, StoreError> {

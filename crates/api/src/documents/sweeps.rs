@@ -219,7 +219,11 @@ pub struct SweepHost {
     /// Those of the running tasks that are stopped just now, to make way for owners.
     #[serde(default)]
     pub yielding: usize,
+    /// A divisible load counts for the host of its last chunk.
     pub done: usize,
+    /// The records or numbers of divisible loads that it has done.
+    #[serde(default)]
+    pub records: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

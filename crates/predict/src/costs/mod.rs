@@ -112,6 +112,8 @@ pub enum CostSource {
         recalled: usize,
         alike: usize,
     },
+    /// The chunks of a divisible load that have finished.
+    Chunks,
 }
 
 /// A task on a host.

@@ -43,6 +43,9 @@ impl Attempts {
         let publisher = sweeps.publisher(assignment.sweep, cx);
         let Some(live) = sweeps.get_mut(assignment.sweep) else { return };
         let present = live.splits().edition(task);
+        if let Some((chunk, hosts)) = assignment.chunk.filter(|_| collected.is_ok()).zip(live.active_hosts()) {
+            hosts.count_records_done(chunk.records(), assignment.host);
+        }
         match collected {
             Err(error) => return self.outputs_fetched(fetch, Err(error), sweeps, checkpoints, cx),
             Ok(CollectedChunk::Joined { whole, result, others }) => {

@@ -118,6 +118,7 @@ fn costs(sources: &[CostSource]) -> Option<String> {
         (CostSource::Stated, "as stated"),
         (CostSource::Guessed, "guessed ranges"),
         (CostSource::Others, "judged by other programs"),
+        (CostSource::Chunks, "learned from finished chunks"),
     ];
     let kinds = others.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, words)| words.to_owned());
     let kinds = Vec::from_iter(kinds.chain(learned));

@@ -54,6 +54,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
     blocking(move || {
         let (record, states) = store.sweeps().tasks(record.id)?.ok_or_else(ServiceError::sweep_is_forgotten)?;
         let successes = store.attempts().successes(record.id)?;
+        let records = store.attempts().records_done(record.id)?;
         let hosts = record.end.iter().flat_map(|end| &end.hosts).map(|(name, problem)| SweepHost {
             id: name.clone(),
             state: None,
@@ -62,6 +63,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
             running: 0,
             yielding: 0,
             done: successes.get(name).into_iter().flatten().filter(|&&task| states.of(task) == TaskState::Done).count(),
+            records: records.get(name).copied().unwrap_or(0),
         });
         let splits = ledger::left_by(record.id, &store)?;
         Ok(SweepStatus { hosts: hosts.collect(), splits, ..bare_status(&record, &states, 0) })
@@ -178,6 +180,7 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
             running: tasks.len(),
             yielding: attempts.iter().filter(|&&(attempt, _)| view.attempts.is_yielding(attempt)).count(),
             done: host.tasks_done(),
+            records: host.records_done(),
         });
         running.extend(tasks);
     }

@@ -74,6 +74,8 @@ pub(crate) struct HostUse {
     /// The state that the user was last told keeps the host out of use.
     reported_state: Option<HostState>,
     tasks_done: usize,
+    /// The records or numbers in the chunks that it has finished.
+    records_done: u64,
 }
 
 enum Admission {
@@ -155,6 +157,10 @@ impl HostUse {
     pub(crate) fn tasks_done(&self) -> usize {
         self.tasks_done
     }
+
+    pub(crate) fn records_done(&self) -> u64 {
+        self.records_done
+    }
 }
 
 impl SweepHosts {
@@ -180,6 +186,7 @@ impl SweepHosts {
                 was_used: before.is_some_and(|before| before.was_used),
                 reported_state: before.and_then(|before| before.reported_state),
                 tasks_done: 0,
+                records_done: 0,
             }
         });
         Self {
@@ -252,12 +259,22 @@ impl SweepHosts {
             warn!(sweep = %self.sweep_name, %error, "cannot read how many tasks each host has done");
             BTreeMap::new()
         });
+        // A failure to read has been logged just above.
+        let records =
+            self.version.sweep.splits().next().and_then(|_| store.attempts().records_done(self.version.id).ok());
         for id in (0..self.hosts.len()).map(HostId::new) {
+            self.count_records_done(records.as_ref().and_then(|it| it.get(self.name(id))).copied().unwrap_or(0), id);
             let Some(tasks) = successes.remove(self.name(id)) else { continue };
             self.hosts[id.index()].was_used = true;
             for task in tasks.into_iter().filter(|&task| states.of(task) == TaskState::Done) {
                 self.count_task_done(task, id);
             }
+        }
+    }
+
+    pub(crate) fn count_records_done(&mut self, records: u64, id: HostId) {
+        if let Some(host) = self.hosts.get_mut(id.index()) {
+            host.records_done = host.records_done.saturating_add(records);
         }
     }
 

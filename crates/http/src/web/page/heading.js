@@ -106,7 +106,7 @@ function timeTiles({ at, submitted, ended, forecast, first_forecast: first, no_f
 /** @param {SweepStatus} status */
 function hostTile({ hosts, ended, running }) {
   if (!hosts.length) return null;
-  const used = hosts.filter((host) => (ended === null ? host.running : host.done)).length;
+  const used = hosts.filter((host) => (ended === null ? host.running : host.done || host.records)).length;
   const doing = ended === null ? `running ${counted(running, 'task')}` : 'finished tasks';
   return tile('Hosts', `${figure(used)} of ${figure(hosts.length)}`, doing);
 }

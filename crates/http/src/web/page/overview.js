@@ -20,17 +20,20 @@ import { hostLink } from 'page/why.js';
 const HOVER_MS = 80;
 
 /** @param {SweepStatus} status @param {boolean} hasLinks */
-function sweepHosts({ hosts }, hasLinks) {
-  const most = hosts.reduce((most, host) => Math.max(most, host.done), 1);
+function sweepHosts({ hosts, total }, hasLinks) {
+  const isDivided = total === 1 && hosts.some((host) => host.records);
+  /** @param {SweepStatus['hosts'][number]} host */
+  const work = (host) => (isDivided ? (host.records ?? 0) : host.done);
+  const most = hosts.reduce((most, host) => Math.max(most, work(host)), 1);
   return table(
-    ['Host', '>Successful runs', '?', ''],
+    ['Host', isDivided ? '>Records done' : '>Successful runs', '?', ''],
     hosts.map((host) => [
       hasLinks ? hostLink(host.id) : host.id,
-      figure(host.done),
+      figure(work(host)),
       h(
         'div',
         { class: 'meter' },
-        h('i', { 'data-state': 'done', hidden: !host.done, style: `width: ${(100 * host.done) / most}%` }),
+        h('i', { 'data-state': 'done', hidden: !work(host), style: `width: ${(100 * work(host)) / most}%` }),
       ),
       [
         host.state && badge(host.state),

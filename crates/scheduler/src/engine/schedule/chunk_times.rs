@@ -55,12 +55,12 @@ impl Schedule {
 
     /// What the task's cost rests on. `None` if nothing gives it a scale.
     pub(crate) fn cost_source(&self, task: TaskId) -> Option<CostSource> {
-        match self.splits.get(task).filter(|_| self.trusts_chunks(task)) {
-            Some(split) => {
-                Some(CostSource::Learned { finished: split.setup().costs.finished(), recalled: 0, alike: 0 })
-            }
-            None if self.is_split(task) => self.prior_source(task),
-            None => self.costs.source(self.needs(task)),
+        if self.trusts_chunks(task) {
+            Some(CostSource::Chunks)
+        } else if self.is_split(task) {
+            self.prior_source(task)
+        } else {
+            self.costs.source(self.needs(task))
         }
     }
 
