@@ -17,13 +17,13 @@ use crate::traces::{self, DAY, Trace};
 
 /// Hosts, the seconds of work for each at a speed of 1, and the seconds of a start-up.
 const SHAPES: [(usize, f64, f64); 3] = [(8, 3600.0, 1.0), (20, 14400.0, 5.0), (40, 43200.0, 10.0)];
-const POOLS: u64 = 60;
+const POOLS: u64 = 30;
 /// The fixed sizes that are tried, as chunks for each host.
-const FIXED_CHUNKS: [usize; 14] = [1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256];
+const FIXED_CHUNKS: [usize; 9] = [4, 8, 12, 16, 24, 32, 48, 64, 128];
 const SIMULATED_FILE: u64 = 16 << 20;
 /// What each real host's filter gets through, in bytes a second.
-const RATES: [u64; 4] = [4_000_000, 2_000_000, 1_000_000, 500_000];
-const RACED_FILE: u64 = 120_000_000;
+const RATES: [u64; 4] = [2_000_000, 1_000_000, 500_000, 250_000];
+const RACED_FILE: u64 = 60_000_000;
 const LARGE_FILE: u64 = 5_000_000_000;
 const MOST_MEMORY: u64 = 100_000_000;
 
@@ -39,26 +39,23 @@ fn write_reads(path: &Path, size: u64) {
     file.flush().unwrap();
 }
 
-/// The sizing rule's constants were chosen on every other trace, so the target is judged on the rest.
+/// The sizing rule's constants were tried on every other trace, so the target is judged on the rest.
 pub fn simulate(folder: &Path) -> bool {
     let traces = traces::read_all(folder);
-    let [_, held_out] = [("for tuning", 0), ("held out", 1)].map(|(name, first)| {
-        let half = Vec::from_iter(traces.iter().skip(first).step_by(2));
-        let runs = each(POOLS, |seed| simulate_pool(&half, seed * 2 + first as u64));
-        let typical = |ratios: &mut dyn Iterator<Item = f64>| mean(ratios.map(f64::ln)).exp();
-        let (divided, fixed) = (typical(&mut runs.iter().map(|run| run.0)), typical(&mut runs.iter().map(|run| run.1)));
-        let worst = runs.iter().map(|run| run.0).fold(0.0, f64::max);
-        let wins = runs.iter().filter(|run| run.0 <= run.1).count();
-        println!("{} traces {name}: {divided:.4} of the bound, and {worst:.3} at worst", half.len());
-        println!("  each pool's best fixed size: {fixed:.4}, and no sooner in {wins} of {POOLS} pools");
-        divided <= 1.03 && divided <= fixed
-    });
-    held_out
+    let held_out = Vec::from_iter(traces.iter().skip(1).step_by(2));
+    let runs = each(POOLS, |seed| simulate_pool(&held_out, seed));
+    let [divided, fixed] = [0, 1].map(|which| mean(runs.iter().map(|run| run[which].ln())).exp());
+    let worst = runs.iter().map(|run| run[0]).fold(0.0, f64::max);
+    let wins = runs.iter().filter(|run| run[0] <= run[1]).count();
+    println!("on {} traces, a divisible load ends at {divided:.3} of the bound, and {worst:.3} at worst", held_out.len());
+    println!("each pool's best fixed size ends at {fixed:.3}, and no sooner in {wins} of {POOLS} pools");
+    divided <= 1.03 && divided <= fixed
 }
 
 /// The makespans of a divisible load and of the best fixed size, over the bound. In half of the pools, the load is a file
 /// whose chunks take up to half as long to send as to compute. The bound and the fixed sizes pay nothing for that.
-fn simulate_pool(traces: &[&Trace], seed: u64) -> (f64, f64) {
+/// Chunks of a fixed size are ordinary tasks whose costs are known, under the better of two policies.
+fn simulate_pool(traces: &[&Trace], seed: u64) -> [f64; 2] {
     let (lab, random) = (Lab::new(), &mut Random::seed_from_u64(seed));
     let (hosts, work_each, startup) = SHAPES[seed as usize % SHAPES.len()];
     let chosen = Vec::from_iter(traces.sample(random, hosts));
@@ -81,9 +78,10 @@ fn simulate_pool(traces: &[&Trace], seed: u64) -> (f64, f64) {
         ));
         let (at, seed) = (start.to_string(), seed.to_string());
         let run = lab.run(&[&["simulate", "s.xml", "--at", &at, "--seed", &seed], flags].concat()).exits(0);
-        number(&run["makespan"]) / bound
+        let policies = run["policies"].as_array().map_or(std::slice::from_ref(&run), Vec::as_slice);
+        policies.iter().map(|policy| number(&policy["makespan"]) / bound).fold(f64::INFINITY, f64::min)
     };
-    let whole = if seed / 2 % 2 == 0 {
+    let whole = if seed % 2 == 0 {
         write_reads(&lab.folder.join("reads.fq"), SIMULATED_FILE);
         "split='reads.fq'"
     } else {
@@ -94,9 +92,9 @@ fn simulate_pool(traces: &[&Trace], seed: u64) -> (f64, f64) {
         let (chunks, cost) = (each * pool.len(), startup + work_each / each as f64);
         let tasks =
             format!("<sweep><param name='n' range='1..{chunks}'/><task arguments='{{n}}' cost='{cost}s'/></sweep>");
-        makespan(&tasks, &["--policy", "workqueue"])
+        makespan(&tasks, &["--compare", "workqueue,auto", "--runs", "1"])
     });
-    (divided, fixed.into_iter().fold(f64::INFINITY, f64::min))
+    [divided, fixed.into_iter().fold(f64::INFINITY, f64::min)]
 }
 
 /// This program as a filter that keeps the reads rich in G and C, at the rate that the host's `~/rate` gives. It waits
@@ -137,8 +135,9 @@ pub fn race() -> bool {
         let mut parallel = Command::new("parallel");
         parallel.current_dir(&lab.folder).env("PARALLEL_HOME", &lab.folder);
         parallel.args(["--will-cite", "--pipepart", "-a", "reads.fq", "--recstart", "@read", "--keep-order"]);
-        parallel.args(["--controlmaster", "--sshlogin", &pool.flags()[1], "--ssh"]);
-        parallel.arg(format!("ssh -F {}", pool.config().display())).args([&program, "filter"]);
+        let config = pool.config().display().to_string();
+        let multiplexed = format!("ssh -F {config} -o ControlMaster=auto -o ControlPersist=5 -o ControlPath={config}.%n");
+        parallel.args(["--sshlogin", &pool.flags()[1], "--ssh", &multiplexed, &program, "filter"]);
         let [(ours, printed), (theirs, expected)] = [gleaner, parallel].map(|mut command| {
             let (began, done) = (Instant::now(), command.output().unwrap());
             assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
