@@ -47,7 +47,10 @@ pub fn simulate(folder: &Path) -> bool {
     let [divided, fixed] = [0, 1].map(|which| mean(runs.iter().map(|run| run[which].ln())).exp());
     let worst = runs.iter().map(|run| run[0]).fold(0.0, f64::max);
     let wins = runs.iter().filter(|run| run[0] <= run[1]).count();
-    println!("on {} traces, a divisible load ends at {divided:.3} of the bound, and {worst:.3} at worst", held_out.len());
+    println!(
+        "on {} traces, a divisible load ends at {divided:.3} of the bound, and {worst:.3} at worst",
+        held_out.len()
+    );
     println!("each pool's best fixed size ends at {fixed:.3}, and no sooner in {wins} of {POOLS} pools");
     divided <= 1.03 && divided <= fixed
 }
@@ -136,7 +139,8 @@ pub fn race() -> bool {
         parallel.current_dir(&lab.folder).env("PARALLEL_HOME", &lab.folder);
         parallel.args(["--will-cite", "--pipepart", "-a", "reads.fq", "--recstart", "@read", "--keep-order"]);
         let config = pool.config().display().to_string();
-        let multiplexed = format!("ssh -F {config} -o ControlMaster=auto -o ControlPersist=5 -o ControlPath={config}.%n");
+        let multiplexed =
+            format!("ssh -F {config} -o ControlMaster=auto -o ControlPersist=5 -o ControlPath={config}.%n");
         parallel.args(["--sshlogin", &pool.flags()[1], "--ssh", &multiplexed, &program, "filter"]);
         let [(ours, printed), (theirs, expected)] = [gleaner, parallel].map(|mut command| {
             let (began, done) = (Instant::now(), command.output().unwrap());

@@ -257,6 +257,46 @@ fn a_load_can_divide_one_tasks_output_and_be_anothers_input_but_replaces_no_file
 }
 
 #[test]
+fn a_pilot_runs_only_the_first_chunks_and_none_of_what_reads_their_output() {
+    let lab = Lab::new();
+    lab.sweep(
+        "<tasks><task id='list' shell='sleep $(({last} - {first}))e-4; seq {first} {last}' split-range='1..20000' stdout='all'/>
+         <task id='count' shell='wc -l &lt;all' input='all' stdout='count' cost='1s'/></tasks>",
+    );
+    let pilot = lab.run(&["run", "s.xml", "--pilot", "2"]).exits(0);
+    assert!(number(&pilot["forecast"]["seconds"]["p50"]) > 0.0 && !lab.folder.join("count").exists(), "{pilot}");
+    // Where times are too noisy to learn from, a pilot goes on to the end.
+    assert!(pilot["postponed"] == 2 && number(&pilot["splits"][0]["done"]) > 0.0 || pilot["done"] == 1, "{pilot}");
+    lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!((lab.read("all"), lab.read("count").trim()), (lines(1..=20000), "20000"));
+}
+
+#[test]
+fn a_project_is_sent_without_the_file_that_is_divided() {
+    let lab = lab_with_numbers();
+    lab.write("factor", "2");
+    lab.write("scale", "#!/bin/sh\n! ls | grep -qx in && awk -v by=$(cat factor) '{ print by * $1 }'\n");
+    let command = ["run", "--project", "--split", "in", "--max-chunk", "900", "--stdout", "out", "--", "./scale"];
+    lab.run(&command).exits(0);
+    assert_eq!((lab.read("out"), counts(&lab.run(&command).exits(0))), (doubled(1000), [0, 1, 0, 0]));
+    lab.write("in", &lines(1..=9));
+    lab.run(&with(&command, &["--rerun-changed"])).exits(0);
+    assert_eq!(lab.read("out"), doubled(9));
+}
+
+#[test]
+fn a_sweep_grows_by_loads_while_another_is_under_way() {
+    let lab = lab_with_numbers();
+    lab.sweep(
+        "<tasks max-chunk='500'><task executable='./double' split='in' stdout='out'/>
+         <task shell='mkdir parts; seq 300 >parts/a; seq 600 >parts/b' output='parts/'/>
+         <sweep><param name='f' glob='parts/*'/><task executable='./double' split='{f}' stdout='{f:name}.out'/></sweep></tasks>",
+    );
+    lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!(["a.out", "b.out", "out"].map(|name| lab.read(name)), [300, 600, 1000].map(doubled));
+}
+
+#[test]
 fn what_cannot_be_divided_is_refused_before_anything_runs() {
     let lab = lab_with_numbers();
     lab.paste("mkfifo pipe; printf '\\3757zXZ\\0' >in.xz");

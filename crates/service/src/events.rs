@@ -103,7 +103,11 @@ pub(crate) enum AttemptEvent {
 /// What background work on one version of a sweep reports.
 pub(crate) enum SweepEvent {
     /// The sweep's folder and `setup` on a host are ready, or have failed.
-    Admitted { host: HostId, connection: Arc<Connection>, result: Result<Admitted, RequestError> },
+    Admitted {
+        host: HostId,
+        connection: Arc<Connection>,
+        result: Result<Admitted, RequestError>,
+    },
     /// The version's first plan.
     Planned(PlanReply),
     SplitSetUp(TaskId, Result<ReadySplit, String>),

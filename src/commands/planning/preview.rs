@@ -92,7 +92,9 @@ pub(super) async fn after_pilot(
     let (sweep, _) = service::load_unsubmitted(origin, &open_store()?)?;
     let postponed = BTreeSet::from_iter(postponed);
     let tasks_left = sweep.workload.tasks().filter(|&task| postponed.contains(&sweep.name(task))).collect();
-    measure_hosts(sweep.into(), Some(tasks_left), planning, at).await
+    let (mut preview, clock) = measure_hosts(sweep.into(), Some(tasks_left), planning, at).await?;
+    preview.count_finished_chunks(&open_store()?);
+    Ok((preview, clock))
 }
 
 /// Leaves out drained hosts, probes those whose load is not described, and makes the preview. Without

@@ -47,6 +47,7 @@ impl Engine {
         if self.states().is_open(task) && self.schedule.is_split(task) {
             self.schedule.splits.set_up(task, setup);
             self.renew_uncut(task, now);
+            self.leave_if_stuck(task, now);
         }
     }
 
@@ -247,7 +248,7 @@ impl Engine {
             }
             _ => self.set_chunk_back(attempt, chunk, reason, now),
         };
-        self.fail_if_stuck(task, now);
+        self.leave_if_stuck(task, now);
         end
     }
 
@@ -270,14 +271,19 @@ impl Engine {
         AttemptEnd { reason, was_last_try }
     }
 
-    /// Fails a split that has given up a chunk, once nothing else of it runs or is to run.
-    fn fail_if_stuck(&mut self, task: TaskId, now: Seconds) {
-        let is_stuck = self.schedule.splits.get(task).is_some_and(|it| it.given_up() > 0 && !it.has_waiting_work());
-        if is_stuck && self.schedule.chunk_attempts(task).next().is_none() {
-            let effects = self.schedule.tasks.fail(task);
-            self.forget_task(task);
-            self.follow_giving_up(effects, now);
-        }
+    /// Fails a split that has given up a chunk, or postpones one that has had its pilot, once nothing else of it runs or
+    /// is to run.
+    fn leave_if_stuck(&mut self, task: TaskId, now: Seconds) {
+        let Some(split) = self.schedule.splits.get(task).filter(|split| !split.has_waiting_work()) else { return };
+        let is_running = self.schedule.chunk_attempts(task).next().is_some();
+        let effects = match (split.given_up(), split.has_had_its_pilot() && !split.is_complete()) {
+            _ if is_running => return,
+            (0, false) => return,
+            (0, true) => self.schedule.tasks.postpone(task),
+            (1.., _) => self.schedule.tasks.fail(task),
+        };
+        self.forget_task(task);
+        self.follow_giving_up(effects, now);
     }
 
     /// Works out what is left to cut, and stops the attempts whose output would be of no use.

@@ -14,7 +14,7 @@
 //!    cancel: any open state -> Cancelled        finish: any state without a result -> Done
 //! ```
 //!
-//! `Reused`, `Postponed`, `Deferred`, `Skipped` and `Dropped` are given only when a table is made. Tasks depend on each other
+//! `Reused`, `Deferred`, `Skipped` and `Dropped` are given only when a table is made, and so is `Postponed` except to a split. Tasks depend on each other
 //! through the gates of their workload's graph, and the table counts at each gate, so a transition costs no more than the
 //! gates that it flips.
 
@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use gleaner_model::{EndReason, HostId, TaskId, Workload};
 
-use super::TaskState::{self, Blocked, Cancelled, Deferred, Done, Failed, Held, Ready, Running, Waiting};
+use super::TaskState::{self, Blocked, Cancelled, Deferred, Done, Failed, Held, Postponed, Ready, Running, Waiting};
 use super::{Setbacks, TaskStates};
 
 /// The state of each task of a sweep, kept in step with the dependencies between them.
@@ -175,6 +175,12 @@ impl TaskTable {
     pub(crate) fn fail(&mut self, task: TaskId) -> Effects {
         debug_assert!(self.states.is_open(task));
         self.change(task, Failed)
+    }
+
+    /// An open split to `Postponed`, as a pilot has run enough of it. What depends on it was postponed from the start.
+    pub(crate) fn postpone(&mut self, task: TaskId) -> Effects {
+        debug_assert!(self.states.is_open(task));
+        self.change(task, Postponed)
     }
 
     /// Any open state, `Deferred` or `Blocked` to `Cancelled`.

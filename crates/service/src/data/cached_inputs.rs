@@ -149,9 +149,15 @@ async fn visit(host: &Host, dialer: &Dialer, environment: &Arc<Environment>) -> 
     listing.inspect_err(|error| debug!(host = %host.name, %error, "cannot list a host's cache")).ok()
 }
 
-/// The size of all the inputs in the snapshot, with those that have the same contents counted once.
-pub(crate) fn distinct_size(snapshot: &InputSnapshot) -> Bytes {
-    let mut seen = BTreeSet::new();
+/// The size of all the inputs in the snapshot, with those that have the same contents counted once. The files that
+/// the sweep divides are left out, as a forecast counts their chunks.
+pub(crate) fn distinct_size(snapshot: &InputSnapshot, sweep: &Sweep) -> Bytes {
+    let splits = sweep.splits().map(|id| sweep.task(id));
+    let divided =
+        BTreeSet::from_iter(splits.filter_map(|task| Some((task.base.clone(), task.split_file()?.to_owned()))));
+    let of_divided =
+        snapshot.iter().filter(|((base, input, _), _)| divided.contains(&(base.clone(), input.path.clone())));
+    let mut seen = BTreeSet::from_iter(of_divided.flat_map(|(_, entries)| entries.iter()).map(|entry| &entry.hash));
     let entries = snapshot.iter().filter(|(key, _)| !is_environment_key(key)).flat_map(|(_, entries)| entries.iter());
     let sizes = entries.filter_map(|entry| match entry.kind {
         EntryKind::File { size, .. } => seen.insert(&entry.hash).then_some(size),

@@ -60,7 +60,7 @@ pub(crate) fn finish(live: &mut LiveSweep, task: TaskId, ready: Result<ReadySpli
                 cx.journal.note(live.id(), note);
             }
             let finished = live.splits_mut().update(task, state).finished.clone();
-            (SplitSetup { finished, ..setup }, Ok(file))
+            (SplitSetup { finished, is_pilot: live.record().settings.is_pilot, ..setup }, Ok(file))
         }
         Err(reason) => (SplitSetup::new(Extent::of_numbers(1), Storage::default()), Err(reason)),
     };

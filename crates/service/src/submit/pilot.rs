@@ -10,7 +10,11 @@ pub(crate) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<
     let mut chosen = Vec::new();
     loop {
         let is_open = |task: &TaskId| left.binary_search(task).is_ok() && chosen.binary_search(task).is_err();
-        let shut = Vec::from_iter(workload.graph.gates().iter().map(|gate| gate.earlier.iter().any(is_open)));
+        // A pilot runs only the first chunks of a split, and so gives it no result.
+        let stays_open = |task: &TaskId| {
+            is_open(task) || workload.demand(*task).needs.division.is_some() && left.binary_search(task).is_ok()
+        };
+        let shut = Vec::from_iter(workload.graph.gates().iter().map(|gate| gate.earlier.iter().any(stays_open)));
         let waits = |task| workload.graph.awaited_by(task).iter().any(|gate| shut[gate.index()]);
         let ready = left.iter().copied().filter(|task| is_open(task) && !waits(*task));
         let more = spread(workload, ready, count - chosen.len());

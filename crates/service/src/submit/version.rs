@@ -110,7 +110,7 @@ impl SweepVersion {
         let LoadedSweep { sweep, identities } = loaded;
         let workload = links.workload_for_running(&sweep);
         let (input_index, unplanned_inputs) = if workload.file_graph.files.is_empty() {
-            (InputIndex::default(), distinct_size(&inputs.snapshot()))
+            (InputIndex::default(), distinct_size(&inputs.snapshot(), &sweep))
         } else {
             (InputIndex::of(&workload.file_graph, &inputs.snapshot()), Bytes(0))
         };

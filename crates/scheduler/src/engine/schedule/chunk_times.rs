@@ -6,8 +6,6 @@ use gleaner_predict::{Capacity, ChunkTime, CostSource};
 use super::{Attempt, Estimate, Schedule};
 use crate::tasks::TaskState;
 
-/// What chunks have shown replaces a cost that was stated or recalled, once it is in less doubt than this.
-const DOUBT_TO_BELIEVE: f64 = 0.3;
 /// A chunk is overdue when it has taken this many times its expected time.
 const OVERDUE: f64 = 1.2;
 /// About how many chunks of a split each slot runs.
@@ -49,8 +47,9 @@ impl Schedule {
 
     /// Whether the split's times are those that its chunks have shown.
     pub(crate) fn trusts_chunks(&self, task: TaskId) -> bool {
-        let belief = self.splits.get(task).and_then(|it| it.setup().costs.belief(it.extent().whole().size()));
-        belief.is_some_and(|belief| belief.doubt < DOUBT_TO_BELIEVE || self.prior_source(task).is_none())
+        let Some(setup) = self.splits.get(task).map(|split| split.setup()) else { return false };
+        let has_shown_any = || setup.costs.belief(setup.extent.whole().size()).is_some();
+        setup.knows_costs() || self.prior_source(task).is_none() && has_shown_any()
     }
 
     /// What the task's cost rests on. `None` if nothing gives it a scale.

@@ -8,6 +8,8 @@ use gleaner_predict::ChunkCosts;
 
 /// A split cuts no more chunks once so many have used all their tries, or more of them than have succeeded.
 const MOST_GIVEN_UP: usize = 10;
+/// Chunks have shown a split's costs once those are in less doubt than this.
+const DOUBT_TO_BELIEVE: f64 = 0.3;
 
 /// What a driver has found out about a split, without which no chunk can be cut.
 #[derive(Clone, Debug)]
@@ -19,6 +21,8 @@ pub struct SplitSetup {
     pub costs: ChunkCosts,
     /// The hosts' disks and their links. A host that this lacks gets its chunks in no time.
     pub storage: Storage,
+    /// The sweep is a pilot, so chunks run only until they have shown what the rest would cost.
+    pub is_pilot: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,7 +69,12 @@ struct FailedChunk {
 impl SplitSetup {
     /// For a split of which nothing has run.
     pub fn new(extent: Extent, storage: Storage) -> Self {
-        Self { extent, finished: Vec::new(), costs: ChunkCosts::default(), storage }
+        Self { extent, finished: Vec::new(), costs: ChunkCosts::default(), storage, is_pilot: false }
+    }
+
+    /// Whether the finished chunks say enough of the others to replace a cost that was stated or recalled.
+    pub(in crate::engine) fn knows_costs(&self) -> bool {
+        self.costs.belief(self.extent.whole().size()).is_some_and(|belief| belief.doubt < DOUBT_TO_BELIEVE)
     }
 
     /// The link to the host, with its disk, if sending a chunk there takes time.
@@ -203,7 +212,11 @@ impl SplitState {
 
     /// The range that the next chunk is cut from. The earliest goes first, so that output can be joined as it comes.
     pub fn next_uncut(&self) -> Option<&Range<Cut>> {
-        self.uncut.first().filter(|_| !self.is_hopeless())
+        self.uncut.first().filter(|_| !self.is_hopeless() && !self.has_had_its_pilot())
+    }
+
+    pub fn has_had_its_pilot(&self) -> bool {
+        self.setup.is_pilot && self.setup.knows_costs()
     }
 
     pub fn uncut_units(&self) -> u64 {

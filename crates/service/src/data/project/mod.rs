@@ -80,6 +80,8 @@ impl Role {
 pub(crate) struct Project {
     files: BTreeMap<String, (Role, SnapshotFile)>,
     folders: BTreeSet<String>,
+    /// Those of the files that hosts get only in chunks.
+    divided: BTreeSet<String>,
     /// What the user is to be told of the files that were left out just now.
     omissions: Vec<String>,
     /// The listing for hosts as JSON, and its hash, which is the snapshot's name.
@@ -96,9 +98,10 @@ impl Project {
         store: &Store,
     ) -> io::Result<Arc<Self>> {
         let take = || {
+            let divided = loaded.sweep.files_only_divided_in(base);
             let stored = Role::ALL.map(|role| inputs.found.get(&role.key(base)));
             if let [Some(essential), Some(data), Some(paperwork)] = stored {
-                return Ok(Self::new([essential, data, paperwork], Vec::new()).into());
+                return Ok(Self::new([essential, data, paperwork], divided, Vec::new()).into());
             }
             let taken = snapshot::take(base, loaded, inputs.snapshots().as_deref(), store)?;
             let entries = Role::ALL.map(|role| {
@@ -108,7 +111,7 @@ impl Project {
             for (role, entries) in Role::ALL.into_iter().zip(&entries) {
                 inputs.found.insert(role.key(base), entries.clone());
             }
-            io::Result::Ok(Self::new(entries, taken.omissions).into())
+            io::Result::Ok(Self::new(entries, divided, taken.omissions).into())
         };
         // A failure is remembered too, or the folder would be gone through again for each task.
         let remembered = || io::Result::Ok(take().map_err(|error| (error.kind(), error.to_string())));
@@ -117,7 +120,7 @@ impl Project {
     }
 
     /// `entries` has those of each role.
-    fn new(entries: [InputEntries; 3], omissions: Vec<String>) -> Self {
+    fn new(entries: [InputEntries; 3], divided: BTreeSet<String>, omissions: Vec<String>) -> Self {
         let mut files = BTreeMap::new();
         let mut folders = BTreeSet::new();
         for (role, entries) in Role::ALL.into_iter().zip(entries) {
@@ -129,7 +132,14 @@ impl Project {
                 }
             }
         }
-        Self { files, folders, omissions, listing: OnceLock::new(), comparisons: ProjectComparisons::default() }
+        Self {
+            files,
+            folders,
+            divided,
+            omissions,
+            listing: OnceLock::new(),
+            comparisons: ProjectComparisons::default(),
+        }
     }
 
     /// Each file's path, role and short hash.
@@ -165,15 +175,19 @@ impl Project {
         &self.comparisons
     }
 
+    fn files_to_send(&self) -> impl Iterator<Item = (&String, &SnapshotFile)> {
+        self.files.iter().filter(|(path, _)| !self.divided.contains(*path)).map(|(path, (_, file))| (path, file))
+    }
+
     fn size(&self) -> Bytes {
-        self.files.values().map(|(_, file)| Bytes(file.size)).sum()
+        self.files_to_send().map(|(_, file)| Bytes(file.size)).sum()
     }
 
     /// The listing for hosts as JSON, and its hash.
     fn listing(&self) -> &(Vec<u8>, String) {
         self.listing.get_or_init(|| {
             let listing = SnapshotListing {
-                files: self.files.iter().map(|(path, (_, file))| (path.clone(), file.clone())).collect(),
+                files: self.files_to_send().map(|(path, file)| (path.clone(), file.clone())).collect(),
                 folders: self.folders.clone(),
                 watched: self.watched_folders(),
             };
@@ -197,7 +211,7 @@ impl Project {
     /// A sentence on the size of a large project, which may hold more than the user thinks.
     fn size_note(&self) -> Option<String> {
         let size = Some(self.size()).filter(|&size| size >= WORTH_A_NOTE)?;
-        let (name, part) = largest_part(self.files.iter().map(|(path, (_, file))| (path, file.size)))?;
+        let (name, part) = largest_part(self.files_to_send().map(|(path, file)| (path, file.size)))?;
         let files = count(self.files.len(), "file");
         Some(format!(
             "The project is {size} in {files}, with {part} in `{name}`; a disk is sent only what it lacks, and \
