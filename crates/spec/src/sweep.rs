@@ -280,16 +280,20 @@ impl Sweep {
         arrays.flat_map(|array| array.indexes()).map(|ordinal| self.workload.numbering().id(ordinal))
     }
 
-    /// The files that the splits in that project divide, if all its tasks are splits and no command names those files.
+    /// The files that the splits in that project divide, if all its tasks are splits and none needs those files whole.
     pub fn files_only_divided_in(&self, project: &Path) -> BTreeSet<String> {
         let is_inside = |form: &TaskForm| form.folder() == TaskFolder::Project && **form.base() == *project;
         if self.tasks.forms().any(|form| is_inside(form) && !form.is_split()) {
             return BTreeSet::new();
         }
-        let named = self.files_named_in(project);
-        let splits = self.splits().filter(|&id| is_inside(self.tasks.form(self.as_read(id))));
-        let files = splits.filter_map(|id| self.task(id).split_file().map(String::from));
-        files.filter(|file| !named.iter().any(|name| name.covers(file))).collect()
+        let (mut divided, mut named) = (BTreeSet::new(), BTreeSet::new());
+        for task in self.splits().filter(|&id| is_inside(self.tasks.form(self.as_read(id)))).map(|id| self.task(id)) {
+            let files = crate::relative_paths(&task).files.into_iter().chain(task.inputs.iter().cloned());
+            named.extend(files.filter(|file| task.split_file() != Some(&file.path)));
+            divided.extend(task.split_file().map(String::from));
+        }
+        divided.retain(|file| !named.iter().any(|name| name.covers(file)));
+        divided
     }
 
     pub fn has_checkpoints(&self) -> bool {

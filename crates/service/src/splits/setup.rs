@@ -140,7 +140,9 @@ fn given_file(sweep: &Sweep, task: &Task) -> Option<std::path::PathBuf> {
 pub fn check_split_files(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> Result<(), Problem> {
     for id in tasks.filter(|&id| sweep.is_split(id)) {
         let task = sweep.task(id);
-        if let Some(Err(error)) = given_file(sweep, &task).map(|path| source::check(&path)) {
+        // A missing file is reported as any missing input is.
+        if let Some(Err(error)) = given_file(sweep, &task).filter(|path| path.exists()).map(|path| source::check(&path))
+        {
             return Err(problem_of(sweep, id, None, undivided(&task, &error).to_string()));
         }
     }
