@@ -41,7 +41,14 @@ interface SweepStatus extends Record<Count, number> {
   failing: string | null;
   hanging_count: number;
   hanging: { task: string; label: string; host: string; reason: string; command: string }[];
-  hosts: { id: string; state: string | null; problem: string | null; running: number; done: number; records?: number }[];
+  hosts: {
+    id: string;
+    state: string | null;
+    problem: string | null;
+    running: number;
+    done: number;
+    records?: number;
+  }[];
 }
 
 type Trouble = {
