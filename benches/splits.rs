@@ -84,7 +84,7 @@ fn simulate_pool(traces: &[&Trace], seed: u64) -> [f64; 2] {
         let policies = run["policies"].as_array().map_or(std::slice::from_ref(&run), Vec::as_slice);
         policies.iter().map(|policy| number(&policy["makespan"]) / bound).fold(f64::INFINITY, f64::min)
     };
-    let whole = if seed % 2 == 0 {
+    let whole = if seed.is_multiple_of(2) {
         write_reads(&lab.folder.join("reads.fq"), SIMULATED_FILE);
         "split='reads.fq'"
     } else {

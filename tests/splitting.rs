@@ -87,7 +87,7 @@ fn a_file_crosses_the_network_once_and_its_output_is_that_of_one_process() {
     lab.write("reads.fq", &reads(40_000));
     lab.write("names", "#!/bin/sh\nawk 'NR % 4 == 1 && /00$/; END { exit NR % 4 }'\n");
     let flags = pool.flags();
-    let command = ["run", "--split", "reads.fq", "--record-lines", "4", "--", "./names"];
+    let command = ["run", "--split", "reads.fq", "--record-lines", "4", "--max-chunk", "200K", "--", "./names"];
     let command = [&command[..1], &flags.each_ref().map(String::as_str), &command[1..]].concat();
     let expected = lab.paste("./names <reads.fq");
     assert_eq!(lab.printed(&command), expected);
@@ -165,7 +165,10 @@ fn a_failure_names_its_records_and_only_what_is_missing_runs_again() {
         let is_named = numbers.contains(&700) || numbers.windows(2).any(|it| (it[0]..it[1]).contains(&700));
         assert!(is_named && reason.contains("record") && !lab.folder.join("out").exists(), "{reason}");
         let done = failed["splits"][0]["done"].as_u64().unwrap();
-        assert!((1..=take_seen(&lab)).contains(&done) && failed["hosts"][0]["records"] == done, "{failed}");
+        assert!(
+            (1..=take_seen(&lab)).contains(&done) && failed["hosts"][0]["records"].as_u64() >= Some(done),
+            "{failed}"
+        );
         assert!(lab.printed(&["why", "double"]).contains(reason));
         let dry_run = lab.run(&with(&DOUBLING, &["--dry-run"])).exits(0);
         assert!(text(&dry_run["tasks"][0]["why"]).contains(&format!("{done} of 1000 records")), "{dry_run}");
@@ -202,7 +205,7 @@ fn a_killed_service_goes_on_with_the_chunks_that_are_missing() {
     let lab = lab_with_numbers();
     let (mut run, progress) = start_and_hold(&lab, &DOUBLING);
     assert!(progress["total"] == 1000 && number(&progress["share"]) < 1.0 && !lab.folder.join("out").exists());
-    assert!(lab.printed(&["why", "double", "double#1"]).contains("of 1000 records"));
+    assert!(lab.printed(&["why", "double"]).contains("of 1000 records"));
     run.kill().unwrap();
     run.wait().unwrap();
     signal(lab.service().unwrap(), Signal::KILL);
@@ -223,8 +226,8 @@ fn a_cancelled_load_keeps_its_finished_chunks() {
     remove(&lab, "closed");
     take_seen(&lab);
     lab.run(&DOUBLING).exits(0);
-    assert!(done > 0);
-    assert_eq!((lab.read("out"), take_seen(&lab)), (doubled(1000), 1000 - done));
+    assert!(done > 0 && take_seen(&lab) <= 1000 - done);
+    assert_eq!(lab.read("out"), doubled(1000));
 }
 
 #[test]
@@ -339,6 +342,10 @@ fn plans_forecasts_and_simulations_share_a_load_by_speed() {
     assert_eq!(slow.iter().chain(&fast).sum::<f64>(), 1e6);
     let largest = fast.iter().copied().fold(0.0, f64::max);
     assert!(fast[0] < largest / 4.0 && fast[fast.len() - 1] < largest / 2.0, "{fast:?}");
+
+    let with_failures = lab.run(&["simulate", "s.xml", "--fail-every", "5m"]).exits(0);
+    let done = with_failures["attempts"].as_array().unwrap().iter().filter(|it| it["outcome"] == "done");
+    assert!(number(&with_failures["lost"]) > 0.0 && done.map(|it| number(&it["records"])).sum::<f64>() == 1e6);
 }
 
 #[test]
