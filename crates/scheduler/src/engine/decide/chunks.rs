@@ -20,6 +20,8 @@ const GROWTH: [f64; 2] = [8.0, 32.0];
 const PART_OF_SHARE: f64 = 0.3;
 /// No chunk is made shorter than this many start-ups, unless that is more than the lane's share.
 const FEWEST_STARTUPS: f64 = 12.0;
+/// The same holds for this time. To stage and collect a chunk takes round trips, which the start-up of a quick program hides.
+const SHORTEST_CHUNK: Seconds = Seconds(0.5);
 /// A longer chunk than this many start-ups would save next to nothing, and lose more if its host went away. It may still
 /// be as long as the time below, so that a load of days is not cut into millions of chunks.
 const MOST_STARTUPS: f64 = 400.0;
@@ -230,7 +232,7 @@ impl<'a> ChunkSizer<'a> {
             return None;
         }
         let share = (left - wait - pace.startup).max(Seconds::ZERO);
-        let shortest = pace.startup * FEWEST_STARTUPS;
+        let shortest = (pace.startup * FEWEST_STARTUPS).max(SHORTEST_CHUNK);
         let longest = (pace.startup * MOST_STARTUPS).max(ALWAYS_SHORT_ENOUGH);
         let part = (share * PART_OF_SHARE).max(shortest).min(longest);
         let time = if share - part < shortest * 0.5 { share } else { part }.min(self.time_limit(capacity, wait));
