@@ -1,7 +1,9 @@
 //! Getting an agent onto a host. It is this very program, cached there under its hash.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,12 +16,42 @@ use tracing::debug;
 
 use crate::shell::{Shell, entropy};
 
+const BLOCK: u64 = 256 << 10;
+
 struct Binary {
-    bytes: Vec<u8>,
+    file: File,
+    length: u64,
     hash: String,
 }
 
-/// Installs agents. It keeps each binary in memory, so that one is read once however many hosts need it.
+fn short_hash(hasher: &blake3::Hasher) -> String {
+    hasher.finalize().to_hex()[..16].into()
+}
+
+impl Binary {
+    fn open(path: &Path) -> io::Result<Self> {
+        let (file, mut hasher) = (File::open(path)?, blake3::Hasher::new());
+        hasher.update_reader(&file)?;
+        Ok(Self { file, length: hasher.count(), hash: short_hash(&hasher) })
+    }
+
+    /// Fails before the last block if the file has been written over, so that no host keeps it under the wrong hash.
+    async fn send(&self, shell: &mut Shell) -> io::Result<()> {
+        let mut hasher = blake3::Hasher::new();
+        while hasher.count() < self.length {
+            let mut block = vec![0; BLOCK.min(self.length - hasher.count()) as usize];
+            self.file.read_exact_at(&mut block, hasher.count())?;
+            hasher.update(&block);
+            if hasher.count() == self.length && short_hash(&hasher) != self.hash {
+                return Err(io::Error::other("the agent's file has changed"));
+            }
+            shell.input().write_all(&block).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Installs agents. It keeps each binary open, so that one is hashed once and outlasts an upgrade that replaces its file.
 #[derive(Default)]
 pub(crate) struct AgentInstaller(Mutex<BTreeMap<PathBuf, Arc<Binary>>>);
 
@@ -29,9 +61,11 @@ impl AgentInstaller {
         if let Some(binary) = known.get(path) {
             return Ok(binary.clone());
         }
-        let bytes = tokio::fs::read(path).await.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let binary = Arc::new(Binary { hash: blake3::hash(&bytes).to_hex()[..16].into(), bytes });
-        Ok(known.entry(path.into()).or_insert(binary).clone())
+        let own = path.to_owned();
+        let opened =
+            tokio::task::spawn_blocking(move || Binary::open(&own)).await.unwrap_or_else(|error| Err(error.into()));
+        let binary = opened.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(known.entry(path.into()).or_insert(binary.into()).clone())
     }
 
     /// Leaves the shell knowing where a working agent is. The inner error says why there is none, and the outer one
@@ -56,12 +90,15 @@ impl AgentInstaller {
         if host.agent.is_none() && system != own {
             return Ok(Err(format!("it is {system}, and this gleaner is built for {own}")));
         }
-        debug!(host = %host.name, hash = binary.hash, bytes = binary.bytes.len(), "installing the agent");
+        debug!(host = %host.name, hash = binary.hash, bytes = binary.length, "installing the agent");
         shell
-            .say(&call("install_agent", [binary.hash.clone(), binary.bytes.len().to_string(), entropy().to_string()]))
+            .say(&call("install_agent", [binary.hash.clone(), binary.length.to_string(), entropy().to_string()]))
             .await?;
         shell.line().await?;
-        shell.input().write_all(&binary.bytes).await?;
+        if let Err(error) = binary.send(shell).await {
+            self.0.lock().await.remove(&path);
+            return Err(error);
+        }
         Ok(read_trial(shell).await?.1)
     }
 }
