@@ -13,6 +13,7 @@ use rand::{RngExt, SeedableRng};
 use crate::figures::{Random, each, mean, median, number};
 use crate::support::sharing::upload_agents;
 use crate::support::{Finished, Lab, Login, Pool, peak_memory};
+use crate::takeover::multiplexed_ssh;
 use crate::traces::{self, DAY, Trace};
 
 /// Hosts, the seconds of work for each at a speed of 1, and the seconds of a start-up.
@@ -22,8 +23,8 @@ const POOLS: u64 = 30;
 const FIXED_CHUNKS: [usize; 9] = [4, 8, 12, 16, 24, 32, 48, 64, 128];
 const SIMULATED_FILE: u64 = 16 << 20;
 /// What each real host's filter gets through, in bytes a second.
-const RATES: [u64; 4] = [2_000_000, 1_000_000, 500_000, 250_000];
-const RACED_FILE: u64 = 60_000_000;
+const RATES: [u64; 4] = [4_000_000, 2_000_000, 1_000_000, 500_000];
+const RACED_FILE: u64 = 120_000_000;
 const LARGE_FILE: u64 = 5_000_000_000;
 const MOST_MEMORY: u64 = 100_000_000;
 
@@ -138,10 +139,7 @@ pub fn race() -> bool {
         let mut parallel = Command::new("parallel");
         parallel.current_dir(&lab.folder).env("PARALLEL_HOME", &lab.folder);
         parallel.args(["--will-cite", "--pipepart", "-a", "reads.fq", "--recstart", "@read", "--keep-order"]);
-        let config = pool.config().display().to_string();
-        let multiplexed =
-            format!("ssh -F {config} -o ControlMaster=auto -o ControlPersist=5 -o ControlPath={config}.%n");
-        parallel.args(["--sshlogin", &pool.flags()[1], "--ssh", &multiplexed, &program, "filter"]);
+        parallel.args(["--sshlogin", &pool.flags()[1], "--ssh", &multiplexed_ssh(&pool), &program, "filter"]);
         let [(ours, printed), (theirs, expected)] = [gleaner, parallel].map(|mut command| {
             let (began, done) = (Instant::now(), command.output().unwrap());
             assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));

@@ -23,6 +23,12 @@ pub fn measure() -> bool {
     auto < 0.7 * ghs.min(parallel)
 }
 
+/// The ssh command for GNU parallel. Its own `--controlmaster`, with an `--ssh` that has flags, runs some jobs twice.
+pub fn multiplexed_ssh(pool: &Pool) -> String {
+    let config = pool.config().display().to_string();
+    format!("ssh -F {config} -o ControlMaster=auto -o ControlPersist=5 -o ControlPath={config}.%n")
+}
+
 /// Seconds from the first task's start to the end of the command. With no policy it is GNU parallel.
 fn once(policy: Option<&str>) -> f64 {
     let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
@@ -45,17 +51,8 @@ fn once(policy: Option<&str>) -> f64 {
         None => {
             let mut parallel = Command::new("parallel");
             let script = format!("{IDLE_PRIORITY} sh \"{}/task.sh\" {{}}", lab.folder.display());
-            parallel.env("PARALLEL_HOME", &lab.folder).args([
-                "--will-cite",
-                "--controlmaster",
-                "--sshlogin",
-                "1/h0,1/h1",
-                "--ssh",
-            ]);
-            parallel
-                .arg(format!("ssh -F {}", pool.config().display()))
-                .args([&script, ":::"])
-                .args((1..=TASKS).map(|x| x.to_string()));
+            parallel.env("PARALLEL_HOME", &lab.folder).args(["--will-cite", "--sshlogin", "1/h0,1/h1", "--ssh"]);
+            parallel.arg(multiplexed_ssh(&pool)).args([&script, ":::"]).args((1..=TASKS).map(|x| x.to_string()));
             parallel
         }
     };

@@ -104,7 +104,7 @@ fn every_command_in_the_docs_has_only_flags_that_exist_and_all_xml_is_understood
             checked += 1;
         }
         if language == "xml" {
-            let section = [("<host", "compute"), ("<task ", "tasks"), ("<sweep", "tasks")]
+            let section = [("<host", "compute"), ("<task ", "tasks"), ("<sweep", "tasks"), ("<repeat", "tasks")]
                 .into_iter()
                 .find(|(start, _)| code.starts_with(start));
             let inside = section.map_or(code.clone(), |(_, section)| format!("<{section}>{code}</{section}>"));

@@ -302,11 +302,12 @@ fn a_sweep_grows_by_loads_while_another_is_under_way() {
 #[test]
 fn what_cannot_be_divided_is_refused_before_anything_runs() {
     let lab = lab_with_numbers();
-    lab.paste("mkfifo pipe; printf '\\3757zXZ\\0' >in.xz");
+    lab.paste("mkfifo pipe; cp in in.CSV; printf '\\3757zXZ\\0' >in.xz");
     for (flags, cause) in [
         (&["--split", "pipe", "--", "cat"][..], "pipe"),
         (&["--split", "-", "--", "cat"], "is a stream"),
         (&["--split", "in.xz", "--", "cat"], "compressed with xz"),
+        (&["--split", "in.CSV", "--", "cat"], "give --header-lines 1, or 0"),
         (&["--split", "in", "--", "cat", "in"], "gets its chunks on standard input"),
         (&["--split", "in", "--output", "x", "--", "cat"], "cannot go with --split"),
         (&["--split", "in", "--record-lines", "0", "--", "cat"], "a number of lines"),

@@ -163,9 +163,10 @@ impl SplitForm {
                     lines.get(values, problems).map(RecordBoundary::Lines).or(start.map(RecordBoundary::Start));
                 let header_lines = header_lines.get(values, problems);
                 if header_lines.is_none() && ["csv", "tsv"].contains(&kind_of(name).as_str()) {
+                    // Either guess gives wrong output with some programs, and nothing would show it.
                     let problem =
-                        path.position.problem("a table may have a header, which only its first chunk would get");
-                    problems.warn(problem.suggest("give --header-lines 1, or 0 if it has none"));
+                        path.position.problem(format!("`{name}` may have a header, which every chunk would need"));
+                    problems.error(problem.suggest("give --header-lines 1, or 0 if it has none"));
                 }
                 check_not_named(task, &path.position, problems);
                 Some(Split::Input(RecordFormat {
