@@ -18,9 +18,9 @@ use crate::traces::{self, DAY, Trace};
 
 /// Hosts, the seconds of work for each at a speed of 1, and the seconds of a start-up.
 const SHAPES: [(usize, f64, f64); 3] = [(8, 3600.0, 1.0), (20, 14400.0, 5.0), (40, 43200.0, 10.0)];
-const POOLS: u64 = 30;
+const POOLS: u64 = 60;
 /// The fixed sizes that are tried, as chunks for each host.
-const FIXED_CHUNKS: [usize; 9] = [4, 8, 12, 16, 24, 32, 48, 64, 128];
+const FIXED_CHUNKS: [usize; 14] = [1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256];
 const SIMULATED_FILE: u64 = 16 << 20;
 /// What each real host's filter gets through, in bytes a second.
 const RATES: [u64; 4] = [4_000_000, 2_000_000, 1_000_000, 500_000];

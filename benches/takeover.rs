@@ -67,7 +67,6 @@ fn once(policy: Option<&str>) -> f64 {
     let elapsed = began.elapsed().as_secs_f64();
     owner.kill().and_then(|()| owner.wait()).unwrap();
     if policy.is_none() {
-        // GNU parallel can exit with 0 when most of its tasks have not run.
         let done = lab.read("printed").lines().count();
         assert_eq!(done, TASKS, "GNU parallel did not run every task, so its time says nothing: run this again");
     }

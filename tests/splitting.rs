@@ -106,8 +106,9 @@ fn no_kind_of_record_is_cut() {
     let table = String::from_iter((0..99).map(|id| format!("{id},\"two\nlines\"\n")));
     let headed = format!("n,square\r\n{}", String::from_iter((1..200).map(|n| format!("{n},{}\r\n", n * n))));
     let long = format!("a\n{}\nb\nno newline", "x".repeat(5000));
-    let cases: [(&str, &str, &[&str], &str); 8] = [
+    let cases: [(&str, &str, &[&str], &str); 9] = [
         ("a.fq", &reads(40), &["--record-start", "@"], "paste - - - -"),
+        ("s_1_sequence.txt", &reads(40), &[], "paste - - - -"),
         ("pairs", &lines(1..=500), &["--record-lines", "2"], "paste - -"),
         ("b.txt", &fasta, &["--record-start", ">"], "awk '/^>/ { name = $0; n = 0; next } { print name, ++n }'"),
         ("c.csv", &table, &["--header-lines", "0"], "paste - -"),
@@ -145,6 +146,35 @@ fn a_header_that_comes_only_with_rows_is_asked_about_and_then_kept_once() {
     assert!(text(&refused["failures"][0]["reason"]).contains("--output-header-lines 1"), "{refused}");
     lab.run(&[&command[..], &["--output-header-lines", "1", "--shell", filter]].concat()).exits(0);
     assert_eq!(lab.read("out"), doubled(1000).replacen('2', "twice", 1));
+}
+
+#[test]
+fn a_header_is_not_guessed_from_two_chunks_or_from_output_that_only_the_header_gave() {
+    let lab = lab_with_numbers();
+    for (filter, cause) in [
+        ("awk 'NR == 1 { h = $0; next } $1 == 2 || $1 == 999 { if (!n++) print h; print }'", "begins with `1`"),
+        ("awk 'NR > 1; END { if (NR == 1) print \"no rows\" }'", "does not begin with what the header alone gave"),
+    ] {
+        let command = ["run", "--split", "in", "--header-lines", "1", "--max-chunk", "500", "--stdout", "out"];
+        let refused = lab.run(&[&command[..], &["--shell", filter]].concat()).exits(1);
+        assert!(text(&refused["failures"][0]["reason"]).contains(cause), "{refused}");
+        assert!(!lab.folder.join("out").exists());
+    }
+}
+
+#[test]
+fn chunks_that_were_kept_in_spite_of_an_edit_still_run_again_on_request() {
+    let lab = lab_with_numbers();
+    lab.write("broken", "");
+    lab.run(&DOUBLING).exits(1);
+    remove(&lab, "broken");
+    lab.write("double", &DOUBLE.replace("2 *", "3 *"));
+    let tripled = lines((1..=1000).map(|number| 3 * number));
+    lab.run(&with(&DOUBLING, &["--keep"])).exits(0);
+    assert_eq!(counts(&lab.run(&DOUBLING).exits(0)), [0, 1, 0, 0]);
+    assert_ne!(lab.read("out"), tripled);
+    lab.run(&with(&DOUBLING, &["--rerun-changed"])).exits(0);
+    assert_eq!(lab.read("out"), tripled);
 }
 
 #[test]

@@ -56,6 +56,21 @@ pub struct ScannedFile {
     pub header_length: u64,
 }
 
+impl RecordFormat {
+    /// The format of a file whose text begins so. FASTA and FASTQ go by many names. To take other text for one of them
+    /// does no harm, as it is still cut only between lines.
+    pub fn for_text(&self, start: &[u8]) -> Self {
+        let lines = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).split(|&byte| byte == b'\n');
+        let mut initials = lines.skip(self.header_lines as usize).filter_map(|line| line.trim_ascii().first());
+        let boundary = match (&self.boundary, initials.next(), initials.nth(1)) {
+            (RecordBoundary::Unstated, Some(b'>'), _) => RecordBoundary::Start(">".into()),
+            (RecordBoundary::Unstated, Some(b'@'), Some(b'+')) => RecordBoundary::Start("@".into()),
+            (boundary, ..) => boundary.clone(),
+        };
+        Self { boundary, ..self.clone() }
+    }
+}
+
 impl RecordScanner {
     pub fn new(format: RecordFormat) -> Self {
         let is_csv = format.boundary == RecordBoundary::CsvRows;
@@ -101,7 +116,10 @@ impl RecordScanner {
     fn end_line(&mut self) {
         let begins_record = self.begins_record();
         let end = self.offset + self.line.length;
-        if self.lines < u64::from(self.format.header_lines) {
+        // A header's cell may have a line break too.
+        let goes_on_with_header =
+            self.format.boundary == RecordBoundary::CsvRows && self.records == 0 && !begins_record;
+        if self.lines < u64::from(self.format.header_lines) || goes_on_with_header {
             self.header_length = end;
         } else if self.records == 0 {
             // Whatever comes before the first record's start goes with that record.
@@ -122,6 +140,7 @@ impl RecordScanner {
         let Line { length, head, ending } = &self.line;
         let letters = length - ending;
         let (begins, context) = match (&self.format.boundary, self.context) {
+            (RecordBoundary::Unstated, context) => (true, context),
             (RecordBoundary::Lines(lines), context) => {
                 let in_body = self.lines.saturating_sub(self.format.header_lines.into());
                 (in_body.is_multiple_of(u64::from(*lines)), context)
@@ -153,12 +172,12 @@ impl RecordScanner {
 }
 
 impl CsvPlace {
-    /// As in RFC 4180, a quote opens a field only at its start. The fields may be parted by commas, semicolons or tabs.
+    /// As in RFC 4180, a quote opens a field only at its start. The fields may be parted by commas, semicolons, tabs or bars.
     fn after(self, byte: u8) -> Self {
         match (self, byte) {
             (Self::Quoted, b'"') => Self::AfterQuote,
             (Self::Quoted, _) | (Self::StartOfField | Self::AfterQuote, b'"') => Self::Quoted,
-            (_, b',' | b';' | b'\t' | b'\n') => Self::StartOfField,
+            (_, b',' | b';' | b'\t' | b'|' | b'\n') => Self::StartOfField,
             _ => Self::Unquoted,
         }
     }
@@ -224,6 +243,24 @@ mod tests {
     fn a_csv_row_goes_on_through_a_quoted_line_break() {
         let rows = ["a,\"b\n\"\"c\"\"\n\",d\n", "5\" disk,x\n", "\"\",\"\n\"\r\n", "last"];
         assert_eq!(pieces(&rows.concat(), &format(RecordBoundary::CsvRows, 0)), rows);
+    }
+
+    #[test]
+    fn a_quoted_line_break_ends_neither_a_header_nor_a_row_with_bars() {
+        let rows = ["id|\"weight\n(kg)\"\n", "1|\"a\nb\"\n", "2|c\n"];
+        assert_eq!(pieces(&rows.concat(), &format(RecordBoundary::CsvRows, 1)), rows);
+    }
+
+    #[test]
+    fn sequences_are_known_by_their_text_unless_records_are_stated() {
+        for (text, stated, expected) in [
+            ("\r\n>a\nAC\n", RecordBoundary::Unstated, RecordBoundary::Start(">".into())),
+            ("@a\nAC\n+\nII\n", RecordBoundary::Unstated, RecordBoundary::Start("@".into())),
+            ("@ann\n@bob\n@cy\n", RecordBoundary::Unstated, RecordBoundary::Unstated),
+            (">a\nAC\n", RecordBoundary::Lines(1), RecordBoundary::Lines(1)),
+        ] {
+            assert_eq!(format(stated, 0).for_text(text.as_bytes()).boundary, expected, "{text:?}");
+        }
     }
 
     #[test]

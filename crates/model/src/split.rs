@@ -31,6 +31,9 @@ pub struct RecordFormat {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum RecordBoundary {
+    /// Neither the user nor the file's name has said. A record is a line, unless [the text](RecordFormat::for_text) is
+    /// of sequences.
+    Unstated,
     /// Each record has so many lines.
     Lines(u32),
     /// A record begins at each line that begins with this text.
@@ -85,6 +88,7 @@ impl Split {
         };
         let output_header = output_header_lines.map(|lines| lines.to_string()).unwrap_or_default();
         match boundary {
+            RecordBoundary::Unstated => format!("{header_lines} {output_header} unstated"),
             RecordBoundary::Lines(lines) => format!("{header_lines} {output_header} lines {lines}"),
             RecordBoundary::Start(text) => format!("{header_lines} {output_header} start {text}"),
             RecordBoundary::CsvRows => format!("{header_lines} {output_header} csv"),

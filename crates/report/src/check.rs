@@ -97,6 +97,7 @@ fn division(task: &Task) -> Option<String> {
         return Some("in chunks of its range".into());
     };
     let records = match boundary {
+        RecordBoundary::Unstated => "lines, or the sequences of FASTA or FASTQ".into(),
         RecordBoundary::Lines(1) => "lines".into(),
         RecordBoundary::Lines(lines) => format!("records of {lines} lines"),
         RecordBoundary::Start(text) => format!("records that begin with `{text}`"),

@@ -19,6 +19,13 @@ pub struct Contribution {
     pub kept_for: Option<Provenance>,
 }
 
+impl Contribution {
+    /// The provenance that the user has kept it for, or else its own.
+    pub fn counts_as(&self) -> &Provenance {
+        self.kept_for.as_ref().unwrap_or(&self.provenance)
+    }
+}
+
 /// Reads and writes what is kept of splits, each by its task's identity.
 pub struct SplitTables<'a> {
     pub(crate) store: &'a Store,

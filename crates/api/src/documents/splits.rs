@@ -28,7 +28,7 @@ pub struct SplitProgress {
 
 impl fmt::Display for SplitProgress {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { unit, total, done, share, .. } = self;
-        write!(out, "{done} of {total} {unit} ({}%)", (share * 100.0).floor())
+        let Self { unit, total, done, .. } = self;
+        write!(out, "{done} of {total} {unit} ({}%)", done * 100 / total.max(&1))
     }
 }

@@ -195,8 +195,12 @@ fn finished_chunks(CheckContext { loaded, store, .. }: CheckContext) -> Result<V
     let mut work = Vec::new();
     for task in loaded.sweep.splits() {
         let Some(ledger) = Ledger::of(&loaded.identities.of(task), store)? else { continue };
-        let contributions = ledger.contributions().iter().cloned();
-        work.extend(contributions.map(|it| UnfinishedWork { task, host: it.host, provenance: it.provenance }));
+        let contributions = ledger.contributions().iter();
+        work.extend(contributions.map(|it| UnfinishedWork {
+            task,
+            host: it.host.clone(),
+            provenance: it.counts_as().clone(),
+        }));
     }
     Ok(work)
 }

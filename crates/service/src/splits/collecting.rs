@@ -131,12 +131,10 @@ impl Fetcher {
     /// Puts the joined streams in their files, or where a task's printed output is kept. The ledger's own stay as they
     /// are until the result is stored, so this can be done again.
     fn publish_joined(&self, ledger: &Ledger, task: &Task) -> Result<CollectedChunk, FetchError> {
-        if let Some(line) = ledger.doubtful_header() {
-            return Err(RequestError::Failed(format!(
-                "every chunk's output begins with `{line}`, which the header alone did not give; add \
-                 --output-header-lines 1 if that is a header, and 0 if not"
-            ))
-            .into());
+        if let Some(doubt) = ledger.doubt_about_header() {
+            let advice =
+                "add --output-header-lines 1 if the program prints a header of one line, or 0 if it prints none";
+            return Err(RequestError::Failed(format!("{doubt} ({advice})")).into());
         }
         let home = self.store.home();
         let folder = folder_of(home, ledger.edition());

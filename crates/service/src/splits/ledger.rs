@@ -32,8 +32,6 @@ const FOLDER: &str = "splits";
 pub(super) const STREAMS: [&str; 2] = ["stdout", "stderr"];
 /// The times of so many chunks are kept: half from the start, which show the start-up, and the others the latest.
 const MOST_TIMINGS: usize = 64;
-/// A line is taken for a header once so many chunks' outputs have begun with it, and none with another.
-const ENOUGH_REPEATS: usize = 3;
 
 /// The tasks whose ledgers are being changed, and what wakes those who wait for one.
 static LOCKED: (Mutex<BTreeSet<Digest>>, Condvar) = (Mutex::new(BTreeSet::new()), Condvar::new());
@@ -80,6 +78,8 @@ pub(crate) struct Ledger {
     lengths: [u64; 2],
     /// What the program printed for the header alone is so long.
     header_length: u64,
+    /// Some chunk's output has not begun with that, so it may be no header, or one that varies.
+    is_header_unsteady: bool,
     first_lines: FirstLines,
     /// The finished chunks that come after a gap.
     waiting: BTreeSet<Chunk>,
@@ -166,6 +166,7 @@ impl Ledger {
             joined: Cut::default(),
             lengths: [0; 2],
             header_length: 0,
+            is_header_unsteady: false,
             first_lines: FirstLines::default(),
             waiting: BTreeSet::new(),
             contributions: Vec::new(),
@@ -315,7 +316,7 @@ impl Ledger {
             _ => OutputHeader::Repeated(self.header_length),
         };
         let folder = folder_of(home, self.edition());
-        let before = self.lengths[0];
+        let (before, piece_length) = (self.lengths[0], fs::metadata(from.join(STREAMS[0]))?.len());
         for (index, (stream, header)) in STREAMS.into_iter().zip([header, OutputHeader::None]).enumerate() {
             self.lengths[index] = append(&folder.join(stream), self.lengths[index], &from.join(stream), header)?;
         }
@@ -324,6 +325,8 @@ impl Ledger {
             matches!(split, Split::Input(RecordFormat { header_lines: 1.., output_header_lines: None, .. }));
         if chunk.records() == 0 {
             self.header_length = self.lengths[0];
+        } else if has_unstated_header && self.header_length > 0 && self.lengths[0] - before == piece_length {
+            self.is_header_unsteady = true;
         } else if has_unstated_header && self.lengths[0] > before {
             self.first_lines = match (&self.first_lines, possible_header(&folder.join(STREAMS[0]), before)?) {
                 (FirstLines::Unseen, Some(line)) => FirstLines::Alike(line, 1),
@@ -334,10 +337,14 @@ impl Ledger {
         Ok(())
     }
 
-    /// The line that every chunk's output begins with, if the program did not print it for the header alone.
-    pub(super) fn doubtful_header(&self) -> Option<String> {
-        let FirstLines::Alike(line, ENOUGH_REPEATS..) = &self.first_lines else { return None };
-        Some(String::from_utf8_lossy(line).chars().take(60).collect())
+    /// Why the joined output may have a header too many, as a clause.
+    pub(super) fn doubt_about_header(&self) -> Option<String> {
+        if self.is_header_unsteady {
+            return Some("some chunks' output does not begin with what the header alone gave".into());
+        }
+        let FirstLines::Alike(line, 2..) = &self.first_lines else { return None };
+        let line = String::from_iter(String::from_utf8_lossy(line).chars().take(60));
+        Some(format!("every chunk's output begins with `{line}`, which the header alone did not give"))
     }
 }
 
@@ -363,8 +370,8 @@ pub(crate) fn keep(
 ) -> Result<(), StoreError> {
     let _lock = LedgerLock::take(*task);
     let Some(mut ledger) = Ledger::of(task, store)? else { return Ok(()) };
-    for contribution in ledger.contributions.iter_mut().filter(|it| it.provenance == *recorded) {
-        contribution.provenance = present.clone();
+    for contribution in ledger.contributions.iter_mut().filter(|it| it.counts_as() == recorded) {
+        contribution.kept_for = Some(present.clone());
     }
     ledger.digest = inputs_digest(present);
     store.splits().put_ledger(task, &ledger)

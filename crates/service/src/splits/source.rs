@@ -10,7 +10,8 @@ use flate2::bufread::MultiGzDecoder;
 use gleaner_model::{Chunk, Extent, RecordFormat, RecordScanner, ScannedFile};
 use tempfile::{NamedTempFile, TempPath};
 
-const BUFFER: usize = 256 << 10;
+/// A file is scanned in blocks of this size. The first shows its format, also if its first sequence is long.
+const BLOCK: u64 = 1 << 20;
 const GZIP: &[u8] = b"\x1f\x8b";
 /// How files begin whose bytes must not be cut at newlines, with what each is.
 const NOT_TEXT: [(&[u8], &str); 6] = [
@@ -70,24 +71,30 @@ pub(crate) fn scan<W: Write>(
     unpack: impl FnOnce() -> io::Result<W>,
 ) -> io::Result<(ScannedFile, Option<W>)> {
     check(path)?;
-    let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
+    let mut file = BufReader::new(File::open(path)?);
     let mut unpacked = file.fill_buf()?.starts_with(GZIP).then(unpack).transpose()?;
     let mut text: Box<dyn Read> = if unpacked.is_some() { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let mut scanner = RecordScanner::new(format.clone());
-    let mut buffer = vec![0; BUFFER];
+    let mut scanner = None;
+    let mut buffer = Vec::new();
     let mut read = 0;
     loop {
-        let count = text.read(&mut buffer).map_err(|error| match unpacked {
-            Some(_) => io::Error::other(format!("its gzip data is damaged after {read} bytes of text: {error}")),
+        buffer.clear();
+        let count = text.by_ref().take(BLOCK).read_to_end(&mut buffer).map_err(|error| match unpacked {
+            Some(_) => io::Error::other(format!(
+                "its gzip data is damaged after {} bytes of text: {error}",
+                read + buffer.len()
+            )),
             None => error,
         })?;
+        let mut fed = scanner.unwrap_or_else(|| RecordScanner::new(format.for_text(&buffer)));
         if count == 0 {
-            return Ok((scanner.finish(), unpacked));
+            return Ok((fed.finish(), unpacked));
         }
         read += count;
-        scanner.feed(&buffer[..count]);
+        fed.feed(&buffer);
+        scanner = Some(fed);
         if let Some(unpacked) = &mut unpacked {
-            unpacked.write_all(&buffer[..count])?;
+            unpacked.write_all(&buffer)?;
         }
     }
 }

@@ -202,19 +202,19 @@ fn file(path: &Template, values: &[String], base: &Path) -> Result<String, Probl
     path.relative(&pathdiff::diff_paths(whole, base).unwrap_or_default().to_string_lossy())
 }
 
-/// The ending of the file's name, in lower case and before any `.gz`.
+/// The ending of the file's name, in lower case and before any `.gz` or `.bgz`.
 fn kind_of(name: &str) -> String {
     let name = name.to_lowercase();
-    name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, ending)| ending).into()
+    name.trim_end_matches(".gz").trim_end_matches(".bgz").rsplit_once('.').map_or("", |(_, ending)| ending).into()
 }
 
-/// A record is a line, except in the formats whose records are known to span several.
+/// What a record is in the formats whose records are known to span several lines.
 fn usual_boundary(name: &str) -> RecordBoundary {
     match kind_of(name).as_str() {
         "fq" | "fastq" => RecordBoundary::Start("@".into()),
         "fa" | "fasta" | "fna" | "faa" | "ffn" => RecordBoundary::Start(">".into()),
         "csv" | "tsv" => RecordBoundary::CsvRows,
-        _ => RecordBoundary::Lines(1),
+        _ => RecordBoundary::Unstated,
     }
 }
 
@@ -272,7 +272,7 @@ mod tests {
         };
         assert_eq!(boundary("split='reads.FQ.gz'"), RecordBoundary::Start("@".into()));
         assert_eq!(boundary("split='reads.fq' record-lines='8'"), RecordBoundary::Lines(8));
-        assert_eq!(boundary("split='notes'"), RecordBoundary::Lines(1));
+        assert_eq!(boundary("split='notes'"), RecordBoundary::Unstated);
     }
 
     #[test]
