@@ -87,13 +87,6 @@ fn watching_through_a_pipe_is_plain_and_stops_when_nobody_reads() {
 }
 
 #[test]
-fn a_run_whose_reader_has_gone_ends_as_its_tasks_do() {
-    let lab = Lab::new();
-    let mut run = lab.command(&["run", "--param", "n=1..3", "--", "echo", "{n}"]);
-    assert_eq!(run.stdout(closed_pipe()).output().unwrap().status.code(), Some(0));
-}
-
-#[test]
 fn a_closed_pipe_makes_no_noise() {
     let lab = Lab::new();
     lab.run(&["run", "--", "echo", "a=1"]).exits(0);

@@ -19,8 +19,8 @@ def headline(status: Document) -> str:
     counts = [f"{status['done'] + status['reused']} of {status['total']} done"]
     if status["reused"]:
         counts[0] += f" ({status['reused']} reused)"
-    counts += [f"{status[name]} {name}" for name in _OTHER_COUNTS if status[name]]
-    counts += ["more to come"] if status["unknown"] and status["state"] not in OVER else []
+    counts += [f"{status[name]} {name}" for name in _OTHER_COUNTS if status.get(name)]
+    counts += ["more to come"] if status.get("unknown") and status["state"] not in OVER else []
     verb = "has" if status["state"] == "failed" else "is"
     return f"{status['name']} {verb} {status['state']}: {', '.join(counts)}"
 

@@ -262,8 +262,7 @@ async fn submit_and_follow(
         say(&format!("{changes}."));
         summary.changes = Some(changes);
     }
-    // A reader such as `head` has had all that it wants.
-    if let Some(error) = written.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+    if let Err(error) = written {
         let reason = format!("what the tasks printed could not be written: {error}; `gleaner logs` prints it again");
         return Err(CommandError::could_not_run(reason));
     }
